@@ -242,8 +242,16 @@ export! {
         })
     }
 
-    fn cuModuleLoadData(module: *mut Handle, image: *const c_char) {
+    fn cuModuleLoadDataEx(
+        module: *mut Handle, image: *const c_char, count: u32, options: &[u32; 2],
+        values: &[*mut u8; 2]
+    ) {
         in_context(|driver, current| {
+            require!(count == 2 && *options == [5, 6], Misuse, "options other than the error log");
+            if let Some(log) = &driver.settings.jit_error {
+                values[0].copy_from(log.as_ptr(), log.len().min(values[1].addr()));
+                return Err(Kind::Compiler.because("a PTX JIT compilation failed"));
+            }
             let text = CStr::from_ptr(image).to_string_lossy();
             driver.load(current, &text).map(|index| *module = Handle::new(index))
         })

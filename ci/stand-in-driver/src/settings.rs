@@ -11,6 +11,8 @@ pub struct Settings {
     /// Ten times the compute capability.
     pub capability: i32,
     pub defect: Option<Defect>,
+    /// The log with which every module fails to compile.
+    pub jit_error: Option<String>,
 }
 
 /// A device on which one kernel flips the lowest bit of all that it stores: `DEVICE:KERNEL:AFTER`.
@@ -35,7 +37,14 @@ impl FromStr for Defect {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { devices: 1, memory: 4 << 30, version: 12_000, capability: 75, defect: None }
+        Self {
+            devices: 1,
+            memory: 4 << 30,
+            version: 12_000,
+            capability: 75,
+            defect: None,
+            jit_error: None,
+        }
     }
 }
 
@@ -48,6 +57,7 @@ impl Settings {
             version: variable("STAND_IN_VERSION").unwrap_or(default.version),
             capability: variable("STAND_IN_CAPABILITY").unwrap_or(default.capability),
             defect: variable("STAND_IN_DEFECT"),
+            jit_error: variable("STAND_IN_JIT_ERROR"),
         }
     }
 

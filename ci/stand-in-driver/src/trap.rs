@@ -18,6 +18,7 @@ pub enum Kind {
     Misuse,
     OutOfMemory,
     NoDevice,
+    Compiler,
 }
 
 impl Kind {
@@ -27,7 +28,7 @@ impl Kind {
             Self::Arguments | Self::LaunchSize | Self::Misuse => 1,
             Self::OutOfMemory => 2,
             Self::NoDevice => 100,
-            Self::Ptx => 218,
+            Self::Ptx | Self::Compiler => 218,
             Self::OutOfBounds | Self::OtherDevice => 700,
             Self::Misaligned => 716,
             Self::Unwritten | Self::Race | Self::Divergence | Self::Unordered => 719,
@@ -36,7 +37,7 @@ impl Kind {
 
     /// Whether a correct program never meets it.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::OutOfMemory | Self::NoDevice)
+        !matches!(self, Self::OutOfMemory | Self::NoDevice | Self::Compiler)
     }
 
     pub fn because(self, message: impl Display) -> Trap {

@@ -11,11 +11,12 @@ pub const PROGRAM: &str = env!("CARGO_BIN_EXE_replicheck");
 pub type Machine<'a> = &'a [(&'a str, &'a str)];
 
 /// Machines on which CUDA cannot run, and the reason to be given.
-pub const UNFIT: [(Machine, &str); 4] = [
+pub const UNFIT: [(Machine, &str); 5] = [
     (&[("DEVICES", "0")], "the NVIDIA driver shows no GPU"),
     (&[("VERSION", "11080")], "too old: it supports CUDA 11.8, and 12.0 is needed"),
     (&[("CAPABILITY", "70")], "too old: its compute capability is 7.0, and 7.5 is needed"),
     (&[("MEMORY", "1000")], "bytes: out of memory"),
+    (&[("JIT_ERROR", "ptxas fatal: planted")], "ptxas fatal: planted"),
 ];
 
 pub struct Outcome {

@@ -31,10 +31,15 @@ pub struct Driver {
 }
 
 impl Driver {
+    /// Whether there is a driver's library. It is not started, which can take a second.
+    pub fn is_installed() -> bool {
+        // SAFETY: this only loads the library. Any other call would panic if it were absent.
+        unsafe { sys::is_culib_present() }
+    }
+
     /// Loads the driver. Gives none where none is installed, and an error where it is of no use.
     pub fn find() -> Result<Option<Self>> {
-        // SAFETY: this only loads the library. Any other call would panic if it were absent.
-        if !unsafe { sys::is_culib_present() } {
+        if !Self::is_installed() {
             return Ok(None);
         }
         let unusable =

@@ -1,17 +1,20 @@
 //! The shipped PTX, which the driver compiles for its GPU, and launches of its kernels.
 
 use std::collections::HashMap;
-use std::ffi::{CString, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::Arc;
 
 use cudarc::driver::result::module;
 use cudarc::driver::sys;
+use cudarc::driver::sys::CUjit_option::{
+    CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+};
 
 use super::Gpu;
 use super::arguments::Argument;
 use super::context::Context;
-use crate::Result;
+use crate::{Error, Result};
 
 pub const WARP: usize = 32;
 
@@ -49,10 +52,7 @@ impl Program {
         let mut program =
             Self { context: context.clone(), modules: Vec::new(), kernels: HashMap::new() };
         for ptx in MODULES {
-            // SAFETY: the text ends with a zero byte.
-            let module = context.call("compile the kernels", || unsafe {
-                module::load_data(ptx.as_ptr().cast())
-            })?;
+            let module = compile(context, ptx)?;
             program.modules.push(module);
             for name in entries(ptx) {
                 let symbol = CString::new(name).expect("a kernel's name holds no zero byte");
@@ -64,6 +64,27 @@ impl Program {
             }
         }
         Ok(program)
+    }
+}
+
+/// Has the driver compile one module. A failure comes with the log of the driver's compiler.
+fn compile(context: &Context, ptx: &str) -> Result<sys::CUmodule> {
+    let mut log = [0_u8; 8192];
+    let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    // A number is passed in place of a pointer. The log's last byte stays zero.
+    let mut values = [log.as_mut_ptr().cast(), without_provenance_mut(log.len() - 1)];
+    let mut module = null_mut();
+    // SAFETY: the text ends with a zero byte, and each of the two options has its value.
+    let outcome = context.call("compile the kernels", || unsafe {
+        let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
+        sys::cuModuleLoadDataEx(&mut module, ptx.as_ptr().cast(), 2, options, values).result()
+    });
+    let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+    match outcome {
+        Err(Error::Device(message)) if !log.is_empty() => {
+            Err(Error::Device(format!("{message}\nThe driver's JIT log:\n{}", log.trim_end())))
+        }
+        _ => outcome.map(|()| module),
     }
 }
 
