@@ -9,7 +9,7 @@ use replicheck::runner::{Against, EngineOptions, Framework};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
 pub struct Engine {
-    /// auto (the GPUs that pass a quick self-check, or else the CPU), cpu, cuda, or as in cuda:0,1
+    /// auto (the CPU, one GPU or all, by the size of a step), cpu, cuda, or as in cuda:0,1
     #[arg(long, default_value_t)]
     device: DeviceChoice,
 

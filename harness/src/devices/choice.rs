@@ -9,7 +9,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeviceChoice {
-    /// The GPUs that pass a quick self-check, or else the processor.
+    /// The processor for small steps, and else one or all of the GPUs that pass a quick self-check.
     #[default]
     Auto,
     /// The processor.

@@ -1,7 +1,10 @@
 //! Opening the GPUs that a choice covers.
 
+use std::cell::LazyCell;
+use std::fmt::Display;
+
 use replicheck_kernels::cuda::Driver;
-use replicheck_kernels::{Device, DeviceKind};
+use replicheck_kernels::{Device, DeviceKind, verify};
 
 use super::DeviceChoice;
 use crate::{Error, Result};
@@ -24,14 +27,7 @@ impl Gpus {
         let mut gpus = Self::default();
         match choice {
             DeviceChoice::Cpu => {}
-            DeviceChoice::Auto => {
-                gpus.driver = gpus.tolerate(Driver::find()).flatten();
-                let Some(driver) = gpus.driver else { return Ok(gpus) };
-                for ordinal in 0..driver.devices {
-                    let device = gpus.tolerate(driver.open(ordinal));
-                    gpus.open.extend(device.map(|device| (ordinal, device)));
-                }
-            }
+            DeviceChoice::Auto => gpus.take(usize::MAX, |_| Ok(())),
             DeviceChoice::Cuda(listed) => {
                 let driver = Driver::find()?.ok_or_else(|| {
                     Error::unavailable(format!("there is no CUDA device: {NO_DRIVER}"))
@@ -46,7 +42,38 @@ impl Gpus {
         Ok(gpus)
     }
 
-    fn tolerate<T>(&mut self, outcome: replicheck_kernels::Result<T>) -> Option<T> {
+    /// Up to `most` GPUs that pass a quick self-check, and only one if copies between them fail.
+    pub fn sound(most: usize) -> Self {
+        let mut gpus = Self::default();
+        let cases = LazyCell::new(|| Vec::from_iter(verify::quick_cases()));
+        gpus.take(most, |gpu| {
+            let outcome = cases.iter().try_for_each(|case| case.check(gpu));
+            outcome.map_err(|error| format!("a GPU that fails its self-check, since {error}"))
+        });
+        let copies = gpus.neighbours().try_for_each(|(from, to)| verify::check_copies(from, to));
+        if let Err(error) = copies {
+            gpus.troubles.push(format!("every GPU but the first, since {error}"));
+            gpus.open.truncate(1);
+        }
+        gpus
+    }
+
+    /// Opens one GPU after another, until `most` of them have passed `check`.
+    fn take(&mut self, most: usize, check: impl Fn(&Device) -> std::result::Result<(), String>) {
+        self.driver = self.tolerate(Driver::find()).flatten();
+        let Some(driver) = self.driver else { return };
+        for ordinal in 0..driver.devices {
+            if self.open.len() == most {
+                break;
+            }
+            let Some(gpu) = self.tolerate(driver.open(ordinal)) else { continue };
+            if self.tolerate(check(&gpu)).is_some() {
+                self.open.push((ordinal, gpu));
+            }
+        }
+    }
+
+    fn tolerate<T>(&mut self, outcome: std::result::Result<T, impl Display>) -> Option<T> {
         outcome.map_err(|error| self.troubles.push(error.to_string())).ok()
     }
 

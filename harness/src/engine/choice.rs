@@ -8,7 +8,7 @@ use replicheck_kernels::DeviceKind;
 use super::framework::{Host, Paired};
 use super::native::Native;
 use super::{Engine, Framework};
-use crate::devices::{DeviceChoice, Hardware};
+use crate::devices::{DeviceChoice, Machine};
 use crate::scenario::Plan;
 use crate::{Error, Result};
 
@@ -85,9 +85,9 @@ impl EngineOptions {
 
 /// What the options came to on this machine.
 pub enum Engines {
-    Native { hardware: Hardware, against_cpu: bool },
+    Native { machine: Machine, against_cpu: bool },
     Framework(Host),
-    Both(Hardware, Host),
+    Both(Machine, Host),
 }
 
 impl Engines {
@@ -98,42 +98,41 @@ impl Engines {
     ) -> Result<Self> {
         options.check()?;
         let against_cpu = options.against == Some(Against::Cpu);
-        let hardware = || Hardware::open(&options.device, against_cpu);
+        let all: Vec<&Plan> = plans.collect();
+        let machine = || Machine::open(&options.device, against_cpu, &all);
+        let host = |framework| Host::start(framework, options, all.iter().copied());
         Ok(match (options.framework, options.against) {
-            (Some(framework), _) => Self::Framework(Host::start(framework, options, plans)?),
-            (_, Some(Against::Framework(framework))) => {
-                Self::Both(hardware()?, Host::start(framework, options, plans)?)
-            }
-            _ => Self::Native { hardware: hardware()?, against_cpu },
+            (Some(framework), _) => Self::Framework(host(framework)?),
+            (_, Some(Against::Framework(framework))) => Self::Both(machine()?, host(framework)?),
+            _ => Self::Native { machine: machine()?, against_cpu },
         })
     }
 
     pub fn start<'a>(&'a self, plan: &'a Plan) -> Result<Box<dyn Engine + 'a>> {
+        let native =
+            |machine: &'a Machine, checked| Native::new(plan, machine.hardware_for(plan), checked);
         Ok(match self {
-            Self::Native { hardware, against_cpu } => {
-                Box::new(Native::new(plan, hardware, *against_cpu))
-            }
+            Self::Native { machine, against_cpu } => Box::new(native(machine, *against_cpu)),
             Self::Framework(host) => Box::new(host.begin(plan)?),
-            Self::Both(hardware, host) if host.passes_over(plan) => {
-                Box::new(Native::new(plan, hardware, false))
-            }
-            Self::Both(hardware, host) => {
-                Box::new(Paired::new(Native::new(plan, hardware, false), host.begin(plan)?))
+            Self::Both(machine, host) if host.passes_over(plan) => Box::new(native(machine, false)),
+            Self::Both(machine, host) => {
+                Box::new(Paired::new(native(machine, false), host.begin(plan)?))
             }
         })
     }
 
-    /// Whether several plans gain by running at once.
-    pub fn run_side_by_side(&self) -> bool {
-        matches!(self, Self::Native { hardware, .. } if hardware.devices[0].kind() == DeviceKind::Cpu)
+    /// Whether a plan gains by running at the same time as others.
+    pub fn runs_side_by_side(&self, plan: &Plan) -> bool {
+        let Self::Native { machine, .. } = self else { return false };
+        machine.hardware_for(plan).devices[0].kind() == DeviceKind::Cpu
     }
 
     /// What the report says once, of all runs.
     pub fn notes(&self) -> Vec<String> {
         match self {
-            Self::Native { hardware, .. } => hardware.notes.clone(),
+            Self::Native { machine, .. } => machine.notes.clone(),
             Self::Framework(host) => host.notes(),
-            Self::Both(hardware, host) => [hardware.notes.clone(), host.notes()].concat(),
+            Self::Both(machine, host) => [machine.notes.clone(), host.notes()].concat(),
         }
     }
 }

@@ -19,6 +19,7 @@ pub struct Builder {
     pub name: String,
     pub normalizers: Vec<Normalizer>,
     pub dropouts: usize,
+    pub multiply_adds: f64,
     tensors: Vec<Declared>,
     outline: Vec<Outline>,
     names: HashSet<String>,
@@ -48,6 +49,7 @@ impl Builder {
             dropouts,
             activations,
             widest,
+            multiply_adds,
             ..
         } = builder;
         Ok(Model {
@@ -60,6 +62,7 @@ impl Builder {
             dropouts,
             activations,
             widest,
+            multiply_adds,
         })
     }
 

@@ -35,6 +35,8 @@ pub struct Model {
     pub activations: usize,
     /// Elements that the widest layer makes of one sample.
     pub widest: usize,
+    /// Those of all the convolutions and linear layers, in one sample's forward.
+    pub multiply_adds: f64,
 }
 
 /// A tensor's place in [`Model::tensors`].

@@ -52,7 +52,9 @@ impl<'a> Prepared<'a> {
 
     pub fn is_light(&self, engines: &Engines) -> bool {
         let share = available_memory() / (4 * rayon::current_num_threads() as u64);
-        engines.run_side_by_side() && self.plans.iter().all(|plan| plan.memory <= LIGHT.min(share))
+        self.plans
+            .iter()
+            .all(|plan| engines.runs_side_by_side(plan) && plan.memory <= LIGHT.min(share))
     }
 
     pub fn run(&self, engines: &Engines, progress: &dyn Progress) -> Vec<ScenarioResult> {

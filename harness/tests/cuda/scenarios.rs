@@ -15,6 +15,9 @@ crate::tests![
     the_nightly_repeats_find_a_defect_that_no_snapshot_covers,
     cuda_never_falls_back,
     auto_says_what_it_took_and_what_it_left_out,
+    auto_opens_no_gpu_for_small_steps,
+    auto_chooses_for_each_scenario,
+    auto_checks_only_the_one_gpu_that_it_needs,
 ];
 
 /// The bundled scenarios that an interpreter gets through in seconds.
@@ -22,10 +25,16 @@ const SMALL: &str = "data_parallel_statistics one_gpu_to_three exact_resume";
 
 const EVERY_LAYER: &str = "harness/tests/cuda/every_layer.toml";
 
+const LARGE: &str = "harness/tests/cuda/large.toml";
+
 const THREE: (&str, &str) = ("DEVICES", "3");
 
 fn every_layer(options: &str, machine: Machine) -> Outcome {
     replicheck(&format!("scenario {EVERY_LAYER} --json {options}"), machine)
+}
+
+fn large(options: &str, machine: Machine) -> Outcome {
+    replicheck(&format!("scenario {LARGE} --json {options}"), machine)
 }
 
 fn only_result(outcome: Outcome) -> Value {
@@ -95,11 +104,40 @@ fn cuda_never_falls_back() {
 }
 
 fn auto_says_what_it_took_and_what_it_left_out() {
-    let outcome = every_layer("--device auto", &[THREE, ("DEFECT", "1:max_pool:0")]).exits(0);
+    let outcome = large("--device auto", &[THREE, ("DEFECT", "1:max_pool:0")]).exits(0);
     let outcome = outcome.says("fails its self-check, since kernel max_pool on cuda:1");
     assert_eq!(only_result(outcome)["device"], "cuda:0,2 (PTX emulator, not a GPU)");
     for (machine, reason) in UNFIT {
-        let result = only_result(every_layer("--device auto", machine).exits(0).says(reason));
+        let result = only_result(large("--device auto", machine).exits(0).says(reason));
         assert!(result["device"].as_str().unwrap().starts_with("cpu"), "{result}");
     }
+}
+
+fn auto_opens_no_gpu_for_small_steps() {
+    // A GPU that was opened would be reported as unfit.
+    let outcome = replicheck("scenario digits_rank0 --json", &[THREE, ("JIT_ERROR", "opened")]);
+    let outcome = outcome.exits(0).says("took the CPU for 1 run with less than 1 GFLOP in a step");
+    assert!(!outcome.stdout.contains("opened"), "{}", outcome.stdout);
+    assert!(only_result(outcome)["device"].as_str().unwrap().starts_with("cpu"));
+
+    let checked = only_result(every_layer("--against cpu", &[]).exits(0));
+    assert_eq!(checked["device"], "cuda:0 (PTX emulator, not a GPU)");
+}
+
+fn auto_chooses_for_each_scenario() {
+    let report =
+        large(EVERY_LAYER, &[("DEVICES", "2")]).exits(0).says("took the CPU for 1 run").json();
+    let mut devices = column(&report["scenarios"], "device");
+    devices.sort_by_key(|device| device.as_str());
+    assert!(devices[0].as_str().unwrap().starts_with("cpu"), "{report}");
+    assert_eq!(devices[1], "cuda:0,1 (PTX emulator, not a GPU)");
+}
+
+fn auto_checks_only_the_one_gpu_that_it_needs() {
+    let defect_in = |defect| large("--set batch=8", &[THREE, ("DEFECT", defect)]).exits(0);
+    let outcome = defect_in("1:max_pool:0").says("took one GPU for 1 run");
+    assert!(!outcome.stdout.contains("self-check"), "{}", outcome.stdout);
+    assert_eq!(only_result(outcome)["device"], "cuda:0 (PTX emulator, not a GPU)");
+    let outcome = defect_in("0:max_pool:0").says("fails its self-check");
+    assert_eq!(only_result(outcome)["device"], "cuda:1 (PTX emulator, not a GPU)");
 }

@@ -51,6 +51,8 @@ impl Weighted {
                 v: parameter("weight_v", shape, drawn)?,
             },
         };
+        let places: f64 = conv.window.output().iter().map(|&side| side as f64).product();
+        builder.multiply_adds += places * (conv.outputs * conv.fan_in()) as f64;
         Ok(Self { conv, weight, bias })
     }
 

@@ -1,0 +1,87 @@
+//! The devices that were opened, and those that each run gets.
+
+use replicheck_kernels::cuda::Driver;
+use replicheck_kernels::{Device, verify};
+
+use super::DeviceChoice;
+use super::demand::Demand;
+use super::gpus::{self, Gpus};
+use crate::Result;
+use crate::diagnose::wording::count;
+use crate::scenario::Plan;
+
+/// The devices of one run.
+#[derive(Clone, Debug)]
+pub(crate) struct Hardware {
+    /// At least one, and all of one kind.
+    pub devices: Vec<Device>,
+    /// What reports call them.
+    pub name: String,
+}
+
+impl Hardware {
+    /// The CPU, if there are no `gpus`. A GPU's reference is the CPU, and the CPU's is the portable
+    /// device.
+    fn new(gpus: &[(usize, Device)], against_cpu: bool) -> Self {
+        let cpu = Device::cpu();
+        let (name, mut devices, reference) = if gpus.is_empty() {
+            (cpu.name(), vec![cpu], Device::portable())
+        } else {
+            (gpus::name_of(gpus), gpus.iter().map(|(_, gpu)| gpu.clone()).collect(), cpu)
+        };
+        if against_cpu {
+            devices = devices.iter().map(|device| verify::shadowed(device, &reference)).collect();
+        }
+        Self { devices, name }
+    }
+}
+
+/// The devices of all runs.
+pub(crate) struct Machine {
+    /// For each [`Demand`], in its order.
+    hardware: [Hardware; 3],
+    /// Whether a run gets only what it can use well. Otherwise each gets all that was opened.
+    by_demand: bool,
+    /// What `auto` left out, and why.
+    pub notes: Vec<String>,
+}
+
+impl Machine {
+    /// Under `auto`, it opens and checks only the GPUs that some plan can use well.
+    ///
+    /// With `against_cpu`, every kernel also runs on a reference, and a difference is an error.
+    /// That is a check of the GPUs, so small runs get them too.
+    pub fn open(choice: &DeviceChoice, against_cpu: bool, plans: &[&Plan]) -> Result<Self> {
+        let by_demand = *choice == DeviceChoice::Auto && !against_cpu;
+        let demands: Vec<Demand> = plans.iter().map(|plan| demand(plan, by_demand)).collect();
+        let gpus = match (choice, demands.iter().max()) {
+            (DeviceChoice::Auto, None | Some(Demand::Cpu)) => Gpus::default(),
+            (DeviceChoice::Auto, Some(Demand::OneGpu)) => Gpus::sound(1),
+            (DeviceChoice::Auto, Some(Demand::AllGpus)) => Gpus::sound(usize::MAX),
+            _ => Gpus::open(choice)?,
+        };
+        let mut notes: Vec<String> =
+            gpus.troubles.iter().map(|trouble| format!("not used: {trouble}")).collect();
+        let has_more = |demand: Demand| match demand {
+            Demand::Cpu => Driver::is_installed(),
+            _ => !gpus.open.is_empty() && gpus.driver.is_some_and(|driver| driver.devices > 1),
+        };
+        for demand in [Demand::Cpu, Demand::OneGpu] {
+            let runs = demands.iter().filter(|&&other| other == demand).count();
+            if runs > 0 && has_more(demand) {
+                notes.extend(demand.note(&count(runs, "run")));
+            }
+        }
+        let first = |most: usize| &gpus.open[..most.min(gpus.open.len())];
+        let hardware = [0, 1, usize::MAX].map(|most| Hardware::new(first(most), against_cpu));
+        Ok(Self { hardware, by_demand, notes })
+    }
+
+    pub fn hardware_for(&self, plan: &Plan) -> &Hardware {
+        &self.hardware[demand(plan, self.by_demand) as usize]
+    }
+}
+
+fn demand(plan: &Plan, by_demand: bool) -> Demand {
+    if by_demand { Demand::of(plan) } else { Demand::AllGpus }
+}
