@@ -7,8 +7,10 @@ usage="usage: ci/gpu-nightly.sh [OPTION]...
   --python PATH      an interpreter with PyTorch (default: \$TORCH_PYTHON)
   --scenarios PATH   a file or folder (default: the bundled ones)
   --shard I/N        run only this part of the scenarios
-  --seed N           replay an earlier night (default: a fresh seed)
+  --seed N           replay an earlier night (default: a fresh seed; for one of several shards,
+                     today's date in UTC, so that all shards take the same)
   --out FOLDER       for logs, JUnit and HTML reports (default: target/gpu-nightly)
+  --archive          leave only summary.txt and reports.tar.gz in that folder
   --seconds N        the limit for all stages together (default: 470)
   --rehearse         go on where the driver is an emulator; the exit status is still not 0
 Exits with 0 if no stage failed, 1 if one did, 2 on bad usage, and 3 without a real GPU."
@@ -16,7 +18,7 @@ Exits with 0 if no stage failed, 1 if one did, 2 on bad usage, and 3 without a r
 root=$(cd "$(dirname "$0")/.." && pwd)
 target=${CARGO_TARGET_DIR:-$root/target}
 binary='' python=${TORCH_PYTHON:-} scenarios=$root/scenarios shard=1/1
-seed=$((RANDOM << 15 | RANDOM)) out=$target/gpu-nightly seconds=470 rehearse=''
+seed='' out=$target/gpu-nightly seconds=470 rehearse='' archive=''
 
 stop() {
     echo "error: $2" >&2
@@ -26,7 +28,7 @@ stop() {
 while (($#)); do
     case $1 in
     -h | --help) echo "$usage" && exit ;;
-    --rehearse) rehearse=yes ;;
+    --rehearse | --archive) printf -v "${1#--}" yes ;;
     --binary | --python | --scenarios | --shard | --seed | --out | --seconds)
         [[ -n ${2:-} ]] || stop 2 "$1 needs a value"
         printf -v "${1#--}" %s "$2"
@@ -36,6 +38,8 @@ while (($#)); do
     esac
     shift
 done
+[[ $shard == 1/1 ]] || seed=${seed:-$(date -u +%Y%m%d)}
+seed=${seed:-$((RANDOM << 15 | RANDOM))}
 [[ $seed =~ ^[0-9]+$ ]] || stop 2 "--seed takes a whole number, not $seed"
 [[ $seconds =~ ^[1-9][0-9]*$ ]] || stop 2 "--seconds takes a positive number, not $seconds"
 [[ $shard =~ ^[0-9]+/[0-9]+$ ]] || stop 2 "--shard takes I/N, not $shard"
@@ -48,87 +52,159 @@ fi
 [[ -f $binary && -x $binary ]] || stop 2 "$binary cannot be run"
 binary=$(realpath "$binary")
 mkdir -p "$out"
+rm -f "$out/summary.txt" "$out/reports.tar.gz"
+reports=$out
+if [[ -n $archive ]]; then
+    reports=$(mktemp -d)
+    # On any exit, so that a run which is cancelled keeps what it has.
+    trap 'tar -czf "$out/reports.tar.gz" -C "$reports" . && rm -r "$reports"' EXIT
+fi
 
 SECONDS=0
 summary=() failed=''
 
+# record NAME RESULT [PLACE]
 record() {
-    summary+=("$(printf '%-20s %s' "$1" "$2")")
+    summary+=("$(printf '%-20s %s' "$1" "$2")${3:+; ran on $3}")
     [[ $2 != FAILED* ]] || failed=yes
 }
 
-# stage NAME COMMAND...: keeps the output as NAME.log, and leaves the exit status in $status.
+# attempt NAME COMMAND...: keeps the output as NAME.log, and sets $status and $result.
 # No stage gets more than half the time, so that one which hangs does not hide the others.
-stage() {
+attempt() {
     local name=$1 start=$SECONDS left=$((seconds - SECONDS)) half=$(((seconds + 1) / 2))
     shift
     echo "== $name"
     status=124
-    : >"$out/$name.log"
+    : >"$reports/$name.log"
     if ((left > 0)); then
         status=0
         timeout --kill-after=5 $((left < half ? left : half)) "$@" 2>&1 </dev/null |
-            tee "$out/$name.log" || status=$?
+            tee "$reports/$name.log" || status=$?
     fi
     case $status in
-    0) record "$name" "passed in $((SECONDS - start)) s" ;;
-    124) record "$name" "FAILED: out of time" ;;
-    *) record "$name" "FAILED with status $status" ;;
+    0) result="passed in $((SECONDS - start)) s" ;;
+    124) result="FAILED: out of time" ;;
+    *) result="FAILED with status $status" ;;
     esac
 }
 
-# reported NAME ARGUMENT...: a stage of replicheck's own, which leaves NAME.xml and NAME.html too.
+# reported NAME ARGUMENT...: an attempt of replicheck's own, which leaves NAME.xml and NAME.html too.
 reported() {
-    rm -f "$out/$1.xml" "$out/$1.html"
-    stage "$1" "$binary" "${@:2}" --junit "$out/$1.xml" --html "$out/$1.html"
+    : >"$reports/$1.xml"
+    rm -f "$reports/$1.html"
+    attempt "$1" "$binary" "${@:2}" --junit "$reports/$1.xml" --html "$reports/$1.html"
+}
+
+# places FILE EXPRESSION: the devices that a sed expression finds in a report, each once.
+places() {
+    sed -nE "$2" "$reports/$1" | sort -u | paste -sd, - | sed -E 's/,([^0-9 ])/, \1/g'
+}
+
+# The devices in the table that `doctor` prints.
+doctor_places() {
+    places "$1.log" 's/^ *(cuda:[0-9]+ \(.*\))  +(gpu|emulator)  .*/\1/p'
+}
+
+scenario_places() {
+    places "$1.xml" 's/.*<property name="device" value="([^"]+)".*/\1/p'
+}
+
+# doctor_stage NAME COMMAND...: a command that runs `doctor`.
+doctor_stage() {
+    attempt "$@"
+    record "$1" "$result" "$(doctor_places "$1")"
+}
+
+# scenario_stage NAME ARGUMENT...
+scenario_stage() {
+    reported "$@" --device cuda
+    record "$1" "$result" "$(scenario_places "$1")"
+}
+
+# torch_stage NAME RESULT ARGUMENT...: it has that result if all agrees, but PyTorch used no GPU.
+torch_stage() {
+    local name=$1 on_cpu=$2 runs on_gpu
+    reported "$name" "${@:3}" --device cuda --against torch --python "$python"
+    runs=$(grep -c '<testsuite ' "$reports/$name.xml" || true)
+    on_gpu=$(grep -c '<testcase .* every step with torch .* with NCCL' "$reports/$name.xml" || true)
+    ((status != 0 || on_gpu > 0)) || result=$on_cpu
+    record "$name" "$result; PyTorch used a GPU in $on_gpu of $runs runs" "$(scenario_places "$name")"
 }
 
 sanitize() {
-    local tool
+    local tool flags
     for tool in memcheck initcheck racecheck synccheck; do
         if ! command -v compute-sanitizer >/dev/null; then
             record $tool "skipped: compute-sanitizer is not on the PATH"
             continue
         fi
-        stage $tool compute-sanitizer --tool $tool --error-exitcode 1 \
-            --target-processes application-only "$binary" doctor --device cuda
+        flags=(--tool "$tool" --error-exitcode 1 --target-processes application-only)
+        # Our memory is taken and freed in a stream's order, which memcheck ignores by default.
+        [[ $tool != memcheck ]] || flags+=(--track-stream-ordered-races all)
+        doctor_stage $tool compute-sanitizer "${flags[@]}" "$binary" doctor --device cuda
     done
 }
 
+timings() {
+    if [[ -n $torch_gpu ]] && "$python" -c 'import tomllib' 2>/dev/null; then
+        attempt timings env PYTHONPATH="$root/benchmarks${PYTHONPATH:+:$PYTHONPATH}" \
+            "$python" "$root/ci/gpu_timings.py" "$binary"
+        record timings "$result" "$(places timings.log 's/^(cuda:.*), PyTorch .*/\1/p')"
+    else
+        doctor_stage timings "$binary" doctor --device cuda --speed
+        record cudnn "skipped: no --python 3.11 or newer with PyTorch for CUDA"
+    fi
+}
+
+pytorch() {
+    local no_gpu='FAILED: PyTorch ran only on the CPU' device=cpu
+    # A shard may hold no scenario that fits this machine's GPUs, so every shard runs this one.
+    torch_stage torch-one-gpu "$no_gpu" scenario "$root/scenarios/one_gpu_resume.toml"
+    [[ -z $torch_gpu ]] || device=cuda
+    attempt resume bash "$root/ci/check-resume.sh" "$binary" "$python" $device
+    [[ $status != 0 || -n $torch_gpu ]] || result=$no_gpu
+    record resume "$result" "${torch_gpu:-the CPU}"
+    torch_stage against-torch 'inconclusive: it agrees with PyTorch on the CPU' "${run[@]}"
+}
+
+# finish STATUS
 finish() {
     printf '%s\n' "== summary: seed $seed, shard $shard, $SECONDS s" "${summary[@]}" |
         tee "$out/summary.txt"
+    exit "$1"
 }
 
 echo "seed $seed: --seed $seed replays this run"
 reported doctor doctor --device cuda ${python:+--python "$python"}
-emulated=$(grep -c emulator "$out/doctor.log" || true)
-if ((status == 3)) || [[ $emulated != 0 && -z $rehearse ]]; then
+record doctor "$result" "$(doctor_places doctor)"
+absent="no NVIDIA driver was found|the NVIDIA driver shows no GPU|the toolkit's stub"
+emulated=$(grep -c emulator "$reports/doctor.log" || true)
+if ((status == 3)) && ! grep -qE "$absent" "$reports/doctor.log"; then
+    record gpu "FAILED: the other stages cannot start"$'\n'"$(sed 's/^/    /' "$reports/doctor.log")"
+    finish 1
+elif ((status == 3)) || [[ $emulated != 0 && -z $rehearse ]]; then
     record gpu "FAILED: there is no real GPU"
-    finish
-    exit 3
+    finish 3
 fi
 
 run=(scenario "$scenarios" --shard "$shard")
-reported snapshots "${run[@]}" --device cuda
-stage repeats bash "$root/ci/same-digests.sh" "$binary" "${run[@]}"
-reported against-cpu "${run[@]}" --device cuda --seed "$seed" --against cpu
+scenario_stage snapshots "${run[@]}"
+attempt repeats bash "$root/ci/same-digests.sh" "$binary" "${run[@]}"
+record repeats "$result" "$(places repeats.log 's/^digests on .*, from (.*)/\1/p')"
+scenario_stage against-cpu "${run[@]}" --seed "$seed" --against cpu
 sanitize
-can_time='import sys, tomllib, torch; sys.exit(not torch.cuda.is_available())'
-if [[ -n $python ]] && timeout 30 "$python" -c "$can_time" 2>/dev/null; then
-    stage timings env PYTHONPATH="$root/benchmarks${PYTHONPATH:+:$PYTHONPATH}" \
-        "$python" "$root/ci/gpu_timings.py" "$binary"
-else
-    stage timings "$binary" doctor --device cuda --speed
-    record cudnn "skipped: no --python 3.11 or newer with PyTorch for CUDA"
-fi
+name_gpu='import torch; print(f"cuda:0 ({torch.cuda.get_device_name(0)})")' torch_gpu=''
+[[ -z $python ]] || torch_gpu=$(timeout 60 "$python" -c "$name_gpu" 2>/dev/null) || true
+timings
 if [[ -n $python ]]; then
-    reported against-torch "${run[@]}" --device cuda --against torch --python "$python"
+    pytorch
 else
-    record against-torch "skipped: no --python with PyTorch"
+    for name in torch-one-gpu resume against-torch; do
+        record $name "skipped: no --python with PyTorch"
+    done
 fi
 
 ((emulated == 0)) || summary+=("This was a rehearsal on an emulator: there is no real GPU.")
-finish
-[[ -z $failed ]] || exit 1
-((emulated == 0)) || exit 3
+[[ -z $failed ]] || finish 1
+finish $((emulated == 0 ? 0 : 3))

@@ -32,23 +32,26 @@ def replicheck(command: list[str]) -> Any:
     return json.loads(run.stdout)
 
 
-def microseconds(work: Callable[[], object], repeats: int) -> float:
+def microseconds(work: Callable[[], object], repeats: int, device: str) -> float:
     """As `doctor --speed` times: the median of seven rounds, each with one wait at its end."""
 
+    flag = torch.zeros(1, device=device)
+
     def one_round() -> float:
+        flag.item()
         start = time.perf_counter()
         for _ in range(repeats):
             work()
-        torch.zeros(1).item()
+        flag.item()
         return (time.perf_counter() - start) * 1e6 / repeats
 
     return statistics.median(one_round() for _ in range(7))
 
 
-def batch_norm_row(ours: dict[str, Any], repeats: int) -> list[str]:
+def batch_norm_row(ours: dict[str, Any], repeats: int, device: str) -> list[str]:
     """PyTorch's kernels are called directly, so that autograd's cost is not counted."""
-    x, dy = (torch.rand(ours["shape"]) for _ in range(2))
-    gamma, beta, *running = (torch.rand(x.shape[1]) for _ in range(4))
+    x, dy = (torch.rand(ours["shape"], device=device) for _ in range(2))
+    gamma, beta, *running = (torch.rand(x.shape[1], device=device) for _ in range(4))
     aten = torch.ops.aten
 
     def forward() -> Any:
@@ -60,7 +63,7 @@ def batch_norm_row(ours: dict[str, Any], repeats: int) -> list[str]:
         saved = (gamma, *running, mean, inverse, True, 1e-5, [True] * 3, reserve)
         return aten._batch_norm_impl_index_backward(chosen, x, dy, *saved)
 
-    theirs = microseconds(forward if ours["pass"] == "forward" else backward, repeats)
+    theirs = microseconds(forward if ours["pass"] == "forward" else backward, repeats, device)
     return [
         f"{'x'.join(map(str, ours['shape']))} {ours['pass']}",
         f"{ours['time']:.1f} µs",
@@ -86,9 +89,12 @@ def our_step(binary: str, device: str, steps: int) -> float:
     return (long - short) * 1e6 / steps
 
 
-def resnet_row(ours: float, tf32: bool, repeats: int) -> list[str]:
+def resnet_row(ours: float, tf32: bool, repeats: int, device: str) -> list[str]:
     torch.backends.cudnn.allow_tf32 = tf32
-    theirs = microseconds(training_step(str(RESNET), False), repeats)
+    # A default device slows every call of PyTorch, so it is set only while the model is built.
+    with torch.device(device):
+        step = training_step(str(RESNET), False)
+    theirs = microseconds(step, repeats, device)
     precision = "TF32 convolutions" if tf32 else "f32"
     return [precision, f"{ours / 1e3:.1f} ms", f"{theirs / 1e3:.1f} ms", times(theirs / ours)]
 
@@ -101,7 +107,6 @@ def main() -> None:
     on_gpu = options.device != "cpu"
     if on_gpu and not torch.cuda.is_available():
         sys.exit(f"PyTorch {torch.__version__} finds no GPU")
-    torch.set_default_device(options.device)
     torch.backends.cudnn.benchmark = True
     repeats = 50 if on_gpu else 1
 
@@ -109,12 +114,12 @@ def main() -> None:
     print(f"{doctor['devices'][0]['name']}, PyTorch {torch.__version__}\n")
     table(
         ["BatchNorm", "replicheck", "Of a copy's bandwidth", "PyTorch", "Speed against it"],
-        *(batch_norm_row(row, repeats) for row in doctor["speed"]),
+        *(batch_norm_row(row, repeats, options.device) for row in doctor["speed"]),
     )
     ours = our_step(options.binary, options.device, 3 * repeats)
     table(
         ["A step of ResNet-18, with PyTorch in", "replicheck", "PyTorch", "Speed against it"],
-        *(resnet_row(ours, tf32, 1 + repeats // 5) for tf32 in [False, True]),
+        *(resnet_row(ours, tf32, 1 + repeats // 5, options.device) for tf32 in [False, True]),
     )
 
 

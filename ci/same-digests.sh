@@ -7,7 +7,8 @@ set -euo pipefail
 
 first=''
 for device in cuda cuda:0 cuda; do
-    if ! digests=$("$@" --device $device --json | grep -E '^ {6}"(name|digest)":'); then
+    if ! report=$("$@" --device $device --json) ||
+        ! digests=$(grep -E '^ {6}"(name|digest)":' <<<"$report"); then
         echo "the run on $device failed"
         exit 1
     fi
@@ -16,5 +17,6 @@ for device in cuda cuda:0 cuda; do
         echo "the run on $device differs from the first"
         exit 1
     fi
-    echo "digests on $device: $(grep -c '"digest"' <<<"$digests")"
+    place=$(sed -nE 's/^ {6}"device": "(.*)",$/\1/p' <<<"$report" | sort -u)
+    echo "digests on $device: $(grep -c '"digest"' <<<"$digests"), from $place"
 done

@@ -23,21 +23,26 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
-      - name: Install the newest PyTorch, so that a release which changes its behaviour shows
+      - name: Install the newest PyTorch that the driver can run, so that a change in its behaviour shows
+        # From 2.11 on, PyTorch's default wheels are for CUDA 13, which needs driver 580.
         run: |
+          driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader --id=0)
+          torch=torch
+          if ((${driver%%.*} < 580)); then torch='torch<2.11'; fi
           python3 -m venv "$RUNNER_TEMP/torch"
-          "$RUNNER_TEMP/torch/bin/pip" install --quiet torch numpy safetensors
+          "$RUNNER_TEMP/torch/bin/pip" install --quiet "$torch" numpy safetensors
       - name: Snapshots, a fresh seed against the CPU, and PyTorch
         env:
-          SEED: ${{ inputs.seed }}
+          # The run's id is new each night, and the same in every shard.
+          SEED: ${{ inputs.seed || github.run_id }}
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
         run: >-
-          ci/gpu-nightly.sh --shard "$SHARD" --seconds 2400 --out reports
-          --python "$RUNNER_TEMP/torch/bin/python" ${SEED:+--seed "$SEED"}
+          ci/gpu-nightly.sh --shard "$SHARD" --seed "$SEED" --seconds 2400 --out reports --archive
+          --python "$RUNNER_TEMP/torch/bin/python"
       - name: Show the summary, which names the seed
         if: always()
         run: sed 's/^/    /' reports/summary.txt >>"$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: reports-${{ matrix.shard }}

@@ -9,7 +9,6 @@ crate::tests![
     doctor_names_the_device_and_kernel_at_fault,
     a_machine_that_cannot_run_cuda_gives_the_reason,
     a_machine_with_no_driver_says_so,
-    the_nightly_script_fails_without_a_real_gpu,
 ];
 
 fn doctor_passes_a_sound_device_and_calls_it_an_emulator() {
@@ -48,15 +47,4 @@ fn a_machine_with_no_driver_says_so() {
     // Where a real driver is installed, it loads and finds every GPU hidden.
     let reasons = ["no NVIDIA driver was found", "error: the NVIDIA driver "];
     assert!(reasons.iter().any(|reason| outcome.stderr.contains(reason)), "{}", outcome.stderr);
-}
-
-fn the_nightly_script_fails_without_a_real_gpu() {
-    let out = tempfile::tempdir().unwrap();
-    for devices in ["0", "1"] {
-        let mut command = Command::new("bash");
-        command.args(["ci/gpu-nightly.sh", "--binary", PROGRAM, "--scenarios", "."]);
-        command.arg("--out").arg(out.path()).env_remove("TORCH_PYTHON");
-        let outcome = Outcome::of(command, &[("DEVICES", devices)]);
-        outcome.exits(3).says("FAILED: there is no real GPU");
-    }
 }

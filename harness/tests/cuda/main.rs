@@ -2,6 +2,7 @@
 
 mod doctor;
 mod kernels;
+mod nightly;
 mod program;
 mod scenarios;
 mod stand_in;
@@ -35,10 +36,11 @@ fn main() -> ExitCode {
             Ok(Completion::Completed)
         })
     };
-    let trials = [kernels::TESTS, doctor::TESTS, scenarios::TESTS]
+    let trials = [kernels::TESTS, doctor::TESTS, scenarios::TESTS, nightly::TESTS]
         .into_iter()
         .flatten()
         .map(trial)
+        .chain([nightly::with_pytorch()])
         .collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
