@@ -80,8 +80,8 @@ fn weight_gradients_of_many_leaves() {
     let gradient = |samples, inputs, outputs, window| {
         Kernel::ConvWeightGradient(Conv { samples, inputs, outputs, groups: 1, window })
     };
-    // Over 16 leaves, three chunks to a plane, and over 16 of those.
-    for (seed, (samples, side)) in (0..).zip([(19, 30), (18, 47), (2, 135)]) {
+    // Over 32 leaves, three chunks to a plane, and over 32 of those.
+    for (seed, (samples, side)) in (0..).zip([(35, 30), (34, 47), (2, 183)]) {
         check(&Case::of(gradient(samples, 2, 2, square(side, 2, 1, 0)), seed), &GPUS[..1]);
     }
     // More results of leaves than one multiprocessor may keep, so the batch is halved. The portable

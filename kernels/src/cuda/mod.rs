@@ -15,6 +15,7 @@ mod norm;
 mod pool;
 mod product;
 mod program;
+mod tiles;
 
 use std::sync::Arc;
 

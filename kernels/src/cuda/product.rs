@@ -5,9 +5,12 @@
 //! is a weighted sum of the digits. Indices wrap, so a step may be negative.
 
 use super::Gpu;
-use super::arguments::{Address, Argument, Divisor, mirrored};
-use super::program::THREADS;
+use super::arguments::{Address, Divisor, mirrored};
+use super::tiles::Tile;
 use crate::Result;
+
+/// The most phases in one launch: those of a stride of 2 along both axes.
+pub const PHASES: usize = 4;
 
 mirrored! {
     /// How far each digit moves an index.
@@ -26,7 +29,6 @@ mirrored! {
 
     /// Where an operand's elements lie.
     pub struct Strides {
-        pub origin: u32,
         pub group: u32,
         pub row: u32,
         pub column: Steps,
@@ -36,18 +38,34 @@ mirrored! {
     /// A coordinate in the right operand's plane, which one digit of the column and one of the term
     /// move. Outside `0..len` the element is a zero of the padding.
     pub struct Bound {
-        pub origin: u32,
         pub column: u32,
         pub term: u32,
         pub len: u32,
+    }
+
+    /// Each index and coordinate where every digit is zero.
+    pub struct Origins {
+        pub left: u32,
+        pub right: u32,
+        pub output: u32,
+        pub y: u32,
+        pub x: u32,
+    }
+
+    /// Some of the columns, with terms of their own. The default has no columns.
+    pub struct Phase {
+        /// Its first block, or thread where there are no tiles. The launch sets it.
+        first: u32,
+        pub columns: Axis,
+        pub terms: Axis,
+        pub origins: Origins,
     }
 
     pub struct Product {
         /// Independent products of one shape.
         pub groups: u32,
         pub rows: u32,
-        pub columns: Axis,
-        pub terms: Axis,
+        pub phases: [Phase; PHASES],
         pub left: Strides,
         pub right: Strides,
         pub output: Strides,
@@ -94,40 +112,51 @@ impl Cut {
     pub const NONE: Self = Self { span: 1 << 31, chunk: 1 << 31, chunks: 1, results: 0 };
 }
 
-/// Each tiled kernel, its rows and columns, and a guess at its cost for each result: a smaller
-/// tile reads more for each multiplication.
-const TILES: [(&str, usize, usize, usize); 3] = [
-    ("product_128x128", 128, 128, 10),
-    ("product_64x128", 64, 128, 12),
-    ("product_64x64", 64, 64, 15),
-];
+impl Phase {
+    pub fn new(columns: Axis, terms: Axis, origins: Origins) -> Self {
+        Self { first: 0, columns, terms, origins }
+    }
 
-/// Tiles that would be emptier than one part in this lose to a thread for each result.
-const SPARSEST: usize = 16;
+    /// `phases`, and empty ones for those that are missing.
+    pub fn padded(phases: &[Self]) -> [Self; PHASES] {
+        std::array::from_fn(|index| phases.get(index).copied().unwrap_or_default())
+    }
+}
 
 impl Product {
+    /// The independent products in a phase: one for each leaf of each group.
+    pub fn tasks(&self, phase: &Phase) -> usize {
+        let leaves = phase.terms.len.div_ceil(self.cut.span).max(1) * self.cut.chunks;
+        leaves as usize * self.groups as usize
+    }
+
+    pub fn results(&self, phase: &Phase) -> usize {
+        self.tasks(phase) * self.rows as usize * phase.columns.len as usize
+    }
+
     /// `tensors` are the left operand, the right, the rows' biases or null, and the output.
-    pub fn launch(&self, gpu: &Gpu, tensors: [Address; 4]) -> Result<()> {
-        let (rows, columns) = (self.rows as usize, self.columns.len as usize);
-        let leaves = self.terms.len.div_ceil(self.cut.span).max(1) * self.cut.chunks;
-        let tasks = leaves as usize * self.groups as usize;
-        let tiles = |height, width| rows.div_ceil(height) * columns.div_ceil(width);
-        if self.terms.len == 0 || tiles(64, 64) * 64 * 64 > SPARSEST * rows * columns {
-            let threads = tasks * rows * columns;
-            let arguments: [&dyn Argument; 3] = [&tensors, self, &(threads as u32)];
-            return gpu.launch_threads("product_direct", threads, &arguments);
+    pub fn launch(mut self, gpu: &Gpu, tensors: [Address; 4]) -> Result<()> {
+        if let Some(tile) = Tile::choose(&self, gpu.context.multiprocessors) {
+            let blocks = self.place_phases(|product, phase| tile.blocks(product, phase));
+            return gpu.launch_blocks(tile.kernel, blocks, tile.threads, &[&tensors, &self]);
         }
-        let time = |&(_, height, width, cost): &(&str, usize, usize, usize)| {
-            let waves = (tasks * tiles(height, width)).div_ceil(gpu.context.multiprocessors);
-            waves * height * width * cost
-        };
-        let (name, height, width, _) = TILES.into_iter().min_by_key(time).unwrap_or(TILES[0]);
-        gpu.launch_blocks(name, tasks * tiles(height, width), THREADS, &[&tensors, self])
+        let threads = self.place_phases(Self::results);
+        gpu.launch_threads("product_direct", threads, &[&tensors, &self, &(threads as u32)])
+    }
+
+    /// Gives each phase in turn `size` blocks or threads, and returns their total.
+    fn place_phases(&mut self, size: impl Fn(&Self, &Phase) -> usize) -> usize {
+        let mut total = 0;
+        for index in 0..PHASES {
+            self.phases[index].first = total as u32;
+            total += size(self, &self.phases[index]);
+        }
+        total
     }
 }
 
 /// How many nodes `join_leaves` joins into one.
-const FAN: usize = 16;
+const FAN: usize = 32;
 
 /// Sums `[outer][count][width]` over `count`, by the tree of [`crate::order`].
 pub fn join(gpu: &Gpu, nodes: Address, shape: [usize; 3], output: Address) -> Result<()> {

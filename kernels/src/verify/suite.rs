@@ -13,7 +13,10 @@ pub fn quick_cases() -> impl Iterator<Item = Case> {
 pub fn thorough_cases(name: &str) -> impl Iterator<Item = Case> {
     // These two are many functions in one.
     let count = if matches!(name, "map" | "update") { 80 } else { 20 };
-    let chosen = large_kernels().chain(rare_kernels()).filter(move |kernel| kernel.name() == name);
+    let chosen = large_kernels()
+        .chain(tiled_kernels())
+        .chain(rare_kernels())
+        .filter(move |kernel| kernel.name() == name);
     let random = (0..count).filter_map(move |seed| Case::named(name, seed));
     random.chain(chosen.zip(0..).map(|(kernel, seed)| Case::of(kernel, seed)))
 }
@@ -49,6 +52,20 @@ fn large_kernels() -> impl Iterator<Item = Kernel> {
         ]
     });
     convs.into_iter().chain(sums)
+}
+
+/// For each tile, a convolution and a strided input gradient that a narrow GPU computes with it.
+fn tiled_kernels() -> impl Iterator<Item = Kernel> {
+    // Channels give the rows, and each sample gives a phase 25, 30 or 36 columns.
+    let sizes = [(126, 3), (62, 3), (61, 5), (30, 1), (29, 2), (14, 1), (1, 2)];
+    sizes.into_iter().flat_map(|(channels, samples)| {
+        let window = Window { input: [11; 2], kernel: [3; 2], stride: [2; 2], padding: [1; 2] };
+        let conv = |inputs, outputs| Conv { samples, inputs, outputs, groups: 1, window };
+        [
+            Kernel::Conv { conv: conv(5, channels), bias: true },
+            Kernel::ConvInputGradient(conv(channels, 9)),
+        ]
+    })
 }
 
 /// Both variants of each momentum, and a last thread with three elements.
