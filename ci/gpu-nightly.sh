@@ -63,10 +63,12 @@ fi
 SECONDS=0
 summary=() failed=''
 
-# record NAME RESULT [PLACE]
+# record NAME RESULT [PLACE]: a stage passes only if it can say where it ran.
 record() {
-    summary+=("$(printf '%-20s %s' "$1" "$2")${3:+; ran on $3}")
-    [[ $2 != FAILED* ]] || failed=yes
+    local result=$2
+    [[ $result != passed* || -n ${3:-} ]] || result='FAILED: its report names no device'
+    summary+=("$(printf '%-20s %s' "$1" "$result")${3:+; ran on $3}")
+    [[ $result != FAILED* ]] || failed=yes
 }
 
 # attempt NAME COMMAND...: keeps the output as NAME.log, and sets $status and $result.

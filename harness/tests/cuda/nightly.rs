@@ -66,7 +66,9 @@ fn the_nightlys_shards_take_one_seed() {
 
 fn a_nightly_rehearsal_says_where_each_stage_ran() {
     let out = tempfile::tempdir().unwrap();
-    let outcome = nightly(out.path(), &["--rehearse", "--archive"], &[]).exits(3);
+    let outcome = nightly(out.path(), &["--rehearse", "--archive"], &[]).exits(1);
+    // The mock of compute-sanitizer exits with 0, and runs nothing.
+    let outcome = outcome.says("memcheck FAILED: its report names no device");
     outcome.says("This was a rehearsal").says("--track-stream-ordered-races all");
     for stage in ["doctor", "snapshots", "repeats", "against-cpu", "timings"] {
         let line = line(out.path(), stage);
