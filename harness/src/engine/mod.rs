@@ -16,7 +16,7 @@ pub use native::against_cpu;
 
 use crate::Result;
 use crate::history::{Moment, PassTrace};
-use crate::report::Check;
+use crate::report::{Check, FrameworkRun};
 use crate::scenario::Job;
 use crate::scenario::format::Eval;
 use crate::state::{State, Tensors};
@@ -28,6 +28,11 @@ pub trait Engine {
 
     /// What reports call its hardware.
     fn device(&self) -> String;
+
+    /// The framework that repeats every step, if there is one.
+    fn against(&self) -> Option<FrameworkRun> {
+        None
+    }
 
     /// Whether the same state and batch always give the same bits.
     fn is_exact(&self) -> bool;

@@ -47,6 +47,9 @@ fn scenario(scenario: &ScenarioResult) -> Value {
         "path": scenario.path,
         "engine": scenario.engine,
         "device": scenario.device,
+        "against": scenario.against.as_ref().map(|run| {
+            json!({"engine": run.engine, "device": run.device, "on_gpu": run.on_gpu})
+        }),
         "digest": scenario.digest,
         "checks": scenario.checks.iter().map(check).collect::<Value>(),
         "notes": scenario.notes,

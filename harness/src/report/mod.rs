@@ -9,7 +9,7 @@ mod terminal;
 mod words;
 
 pub use manual::{causes_page, explain};
-pub(crate) use model::{Check, CheckKind, Listing, ScenarioResult};
+pub(crate) use model::{Check, CheckKind, FrameworkRun, Listing, ScenarioResult};
 pub use words::printable;
 
 use std::fmt;

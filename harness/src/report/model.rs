@@ -13,6 +13,8 @@ pub(crate) struct ScenarioResult {
     pub path: String,
     pub engine: String,
     pub device: String,
+    /// The framework that repeated every step, if one did.
+    pub against: Option<FrameworkRun>,
     /// Of every tensor of every replica after every step.
     pub digest: String,
     /// In order of execution.
@@ -26,6 +28,15 @@ impl ScenarioResult {
     pub fn passed(&self) -> bool {
         self.error.is_none() && self.checks.iter().all(|check| check.passed)
     }
+}
+
+/// A framework, and where it really ran. That can be the CPU while the native engine is on a GPU.
+#[derive(Clone, Debug)]
+pub(crate) struct FrameworkRun {
+    pub engine: &'static str,
+    /// "the CPU with gloo".
+    pub device: String,
+    pub on_gpu: bool,
 }
 
 /// One expectation of a scenario, and how it turned out.

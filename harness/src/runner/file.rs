@@ -111,6 +111,7 @@ impl<'a> Prepared<'a> {
         let outcome = sequence::run(plan, &*engine, wanted, progress);
         (result.engine, result.device, result.digest) =
             (engine.name(), engine.device(), outcome.record.digest());
+        result.against = engine.against();
         (result.checks, result.notes) = (outcome.checks, outcome.notes);
         outcome.error.map_or(Ok(()), Err)?;
         if !outcome.record.is_complete {

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 use libtest_mimic::Trial;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{Python, assert_mentions, plant, report, run, scenario, trial};
@@ -19,6 +19,8 @@ pub fn trials() -> Vec<Trial> {
         Python::trial("torch", "its absence is status 3, with the install command", absent),
         Python::trial("torch", "a rank that dies ends the run, and all listened on loopback", dies),
         Python::trial("torch", "two launchers come to one report", two_launchers),
+        Python::trial("torch", "TF32 is off, whatever the environment says", no_tf32),
+        Python::trial("torch", "a driver that is too old is named", old_driver),
     ]
 }
 
@@ -81,6 +83,24 @@ fn dies(python: &Python) {
     let report =
         leaves_nothing(plant(&mut python.command("torch/small.toml", "--engine"), "death"), 3);
     assert_mentions(&report, &["the torch worker failed", "listening on {'127.0.0.1'}", "rank 1"]);
+}
+
+fn no_tf32(python: &Python) {
+    let mut command = python.command("torch/small.toml", "--engine");
+    run(plant(&mut command, "tf32").env("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1"), 0);
+}
+
+fn old_driver(python: &Python) {
+    let reason = ["cannot use CUDA here", "driver on your system is too old"];
+    let report = run(plant(&mut python.command("torch/small.toml", "--against"), "driver"), 0);
+    assert_mentions(&report["notes"], &["PyTorch ran on the CPU"]);
+    assert_mentions(&report["notes"], &reason);
+    assert_eq!(
+        report["scenarios"][0]["against"],
+        json!({"engine": "torch", "device": "the CPU with gloo", "on_gpu": false})
+    );
+    let mut command = python.command("torch/small.toml", "--engine");
+    assert_mentions(&run(plant(&mut command, "driver").args(["--device", "cuda"]), 3), &reason);
 }
 
 fn two_launchers(python: &Python) {

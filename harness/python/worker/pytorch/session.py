@@ -29,8 +29,7 @@ class Session:
 
     def answer(self, request: Message) -> Message:
         if request["do"] == "describe":
-            gpus = [torch.cuda.get_device_name(gpu) for gpu in range(torch.cuda.device_count())]
-            return {"version": str(torch.__version__), "gpus": gpus, "local_rank": self.local_rank}
+            return {"version": str(torch.__version__), "local_rank": self.local_rank, **_gpus()}
         if request["do"] == "begin":
             self._begin(request)
             return {}
@@ -69,6 +68,15 @@ class Session:
         return Distributed(replica, self._group(0, settings["replicas"]), layers[0]["input"])
 
 
+def _gpus() -> Message:
+    try:
+        names = [torch.cuda.get_device_name(gpu) for gpu in range(torch.cuda.device_count())]
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        # Counting GPUs does not start CUDA, so it works even with a driver that is too old.
+        return {"gpus": [], "cuda_error": str(error).strip().partition("\n")[0]}
+    return {"gpus": names}
+
+
 def _round_trip(copy: Message) -> Message:
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "checkpoint.pt")
@@ -84,6 +92,7 @@ def serve() -> None:
         torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"].partition(",")[0]))
     # TF32 would round every product to ten bits.
     torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.deterministic = True
     # A step that the scaler skips looks to the scheduler like one that was forgotten.
     warnings.filterwarnings("ignore", r".*lr_scheduler\.step\(\)")

@@ -13,7 +13,7 @@ use crate::diagnose::{Finding, First};
 use crate::engine::native::Native;
 use crate::engine::{Call, Engine, Replicas, Trace};
 use crate::history::Moment;
-use crate::report::{Check, CheckKind};
+use crate::report::{Check, CheckKind, FrameworkRun};
 use crate::scenario::Job;
 use crate::state::Component;
 
@@ -49,6 +49,10 @@ impl Engine for Paired<'_> {
 
     fn device(&self) -> String {
         self.native.device()
+    }
+
+    fn against(&self) -> Option<FrameworkRun> {
+        Some(self.other.run.clone())
     }
 
     fn is_exact(&self) -> bool {

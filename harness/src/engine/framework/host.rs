@@ -12,6 +12,7 @@ use super::workers::Workers;
 use super::{Framework, Remote, settings};
 use crate::devices::DeviceChoice;
 use crate::engine::EngineOptions;
+use crate::report::FrameworkRun;
 use crate::scenario::format::Strategy;
 use crate::scenario::{Job, Plan};
 use crate::{Error, Result};
@@ -33,6 +34,8 @@ struct Process {
     version: String,
     /// The names of its machine's GPUs.
     gpus: Vec<String>,
+    /// Why the framework cannot use its machine's GPUs, such as a driver that is too old for it.
+    cuda_error: Option<String>,
     /// Its place among its machine's processes.
     local_rank: usize,
 }
@@ -81,12 +84,17 @@ impl Host {
             (Framework::Torch, None) => "the CPU with gloo".into(),
             (Framework::Torch, Some(&gpu)) => format!("{} with NCCL", self.processes[0].gpus[gpu]),
         };
+        let run = FrameworkRun {
+            engine: self.framework.name(),
+            device: device.clone(),
+            on_gpu: !gpus.is_empty(),
+        };
         if !stand_ins.is_empty() {
             let names: Vec<_> = stand_ins.iter().map(|stand_in| stand_in.name).collect();
             device += &format!(" [stand-in for {}]", names.join(", "));
         }
         locked(&self.notes).extend(stand_ins.iter().map(|stand_in| stand_in.note.into()));
-        Ok(Remote::new(self, plan, device))
+        Ok(Remote::new(self, plan, run, device))
     }
 
     /// Whether it cannot run this plan and can run another. The notes then say why.
@@ -128,16 +136,26 @@ impl Host {
             }
             _ => (0..present).collect(),
         };
-        match &self.options.device {
-            _ if offered.len() >= needed => Ok(offered),
-            asked @ DeviceChoice::Cuda(_) if self.options.framework.is_some() => {
-                Err(Error::unavailable(format!(
-                    "PyTorch needs a GPU for each replica, {needed} here, and under `--device {asked}` it sees {}",
-                    offered.len()
-                )))
-            }
-            _ => Ok(Vec::new()),
+        if offered.len() >= needed {
+            return Ok(offered);
         }
+        let asked = &self.options.device;
+        let cuda_error = self.processes.iter().find_map(|process| process.cuda_error.as_ref());
+        let reason = match cuda_error {
+            Some(error) => format!("PyTorch {} cannot use CUDA here: {error}", self.version),
+            None => format!(
+                "PyTorch needs a GPU for each replica, {needed} here, and under `--device {asked}` it sees {}",
+                offered.len()
+            ),
+        };
+        let asked_for_gpus = matches!(asked, DeviceChoice::Cuda(_));
+        if asked_for_gpus && self.options.framework.is_some() {
+            return Err(Error::unavailable(reason));
+        }
+        if self.framework == Framework::Torch && (asked_for_gpus || cuda_error.is_some()) {
+            locked(&self.notes).insert(format!("PyTorch ran on the CPU. {reason}"));
+        }
+        Ok(Vec::new())
     }
 }
 

@@ -13,6 +13,7 @@ use crate::Result;
 use crate::engine::native::mean;
 use crate::engine::{Call, Engine, Replicas, Spread, Trace};
 use crate::history::{Moment, PassTrace};
+use crate::report::FrameworkRun;
 use crate::scenario::format::Strategy;
 use crate::scenario::{Job, Plan};
 use crate::state::{Array, Changes, Component, DType, State, Tensors, names};
@@ -20,6 +21,8 @@ use crate::state::{Array, Changes, Component, DType, State, Tensors, names};
 pub struct Remote<'a> {
     pub(super) host: &'a Host,
     requests: Requests<'a>,
+    pub(super) run: FrameworkRun,
+    /// The device of `run`, with the names of the stand-ins.
     device: String,
     memory: RefCell<Memory>,
     /// The next call is part of the run, and no replay.
@@ -54,10 +57,11 @@ struct Stored {
 }
 
 impl<'a> Remote<'a> {
-    pub(super) fn new(host: &'a Host, plan: &'a Plan, device: String) -> Self {
+    pub(super) fn new(host: &'a Host, plan: &'a Plan, run: FrameworkRun, device: String) -> Self {
         Self {
             host,
             requests: Requests::new(plan),
+            run,
             device,
             memory: RefCell::default(),
             announced: Cell::new(false),

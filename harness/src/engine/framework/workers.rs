@@ -46,6 +46,8 @@ impl Workers {
         command.env("REPLICHECK_LINE", format!("{} {}", door.port, door.secret));
         // What the frameworks leave in the temporary folder then goes with ours.
         command.env("TMPDIR", scratch.path());
+        // NVIDIA's containers set it, and in older PyTorch it wins over `allow_tf32 = False`.
+        command.env_remove("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE");
         if options.device == DeviceChoice::Cpu {
             command.env("CUDA_VISIBLE_DEVICES", "");
         }

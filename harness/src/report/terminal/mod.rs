@@ -88,10 +88,13 @@ impl Screen {
                 format!(", found {}", list(causes, 2))
             };
             let checks = count(scenario.checks.len(), "check");
+            let against = scenario.against.as_ref().map_or_else(String::new, |run| {
+                format!(", against {} on {}", run.engine, run.device)
+            });
             self.line(&[
                 (GOOD, "PASS"),
                 (PLAIN, &format!(" {:room$}  ", scenario.name)),
-                (FAINT, &(checks + &found)),
+                (FAINT, &(checks + &found + &against)),
             ]);
             self.indent = 5;
             scenario.notes.iter().for_each(|note| self.opening(note));

@@ -1,4 +1,4 @@
-"""Makes rank 1 of PyTorch misbehave from its third training step on, as `PLANTED` says."""
+"""Makes PyTorch misbehave as `PLANTED` says: most faults on rank 1, from its third step on."""
 
 import ipaddress
 import os
@@ -37,4 +37,19 @@ def before_forward(module: torch.nn.Module, inputs: "tuple[torch.Tensor]") -> No
             module.momentum = 0.101
 
 
-torch.nn.modules.module.register_module_forward_pre_hook(before_forward)
+def refuse_tf32(*_: object) -> None:
+    assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32
+    assert "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE" not in os.environ
+
+
+def old_driver(*_: object) -> str:
+    raise RuntimeError("The NVIDIA driver on your system is too old (found version 12000).")
+
+
+if os.environ["PLANTED"] == "driver":
+    vars(torch.cuda).update(device_count=lambda: 2, get_device_name=old_driver)
+elif os.environ["PLANTED"] == "tf32":
+    torch.backends.cuda.matmul.allow_tf32 = True
+    torch.nn.modules.module.register_module_forward_pre_hook(refuse_tf32)
+else:
+    torch.nn.modules.module.register_module_forward_pre_hook(before_forward)
