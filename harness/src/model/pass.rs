@@ -37,6 +37,8 @@ pub struct Mode<'a> {
     pub autocast: Option<Precision>,
     pub unbiased_variance: bool,
     pub statistics_move_in_backward: bool,
+    /// Whether SyncBatchNorm applies each replica's own γ to the group's sums, as PyTorch does.
+    pub pytorch_sync_gradient: bool,
     /// Given a dropout layer's number, its rate and a sample's width, the whole batch's factors.
     pub dropout: &'a dyn Fn(usize, f64, usize) -> Vec<f32>,
 }

@@ -261,6 +261,17 @@ impl<'a> Run<'a> {
         deed: Deed<'a>,
         from: Option<(Source, MomentId)>,
     ) -> Result<Done> {
+        let job = &self.plan.jobs[actor.job];
+        if matches!(deed, Deed::Train { .. })
+            && job.depends_on_unset_sync_gradient(&self.plan.model, &actor.replicas.state)?
+        {
+            self.notes.insert(format!(
+                "set `sync_batch_norm_gradient` for `{}`: its replicas share batch statistics and \
+                 hold different γ. This run used \"exact\", the true gradient. \"pytorch\" gives \
+                 that of PyTorch's SyncBatchNorm, which is different here",
+                job.name
+            ));
+        }
         let done = self.journal.act(actor, step.entry, deed, from)?;
         self.progress.advance(u64::from(matches!(deed, Deed::Train { .. } | Deed::Forward)));
         self.notes.extend(

@@ -127,3 +127,18 @@ fn batch_norm_in_each_mode() {
         &parted.each_ref().map(String::as_str),
     );
 }
+
+#[test]
+fn a_run_says_when_it_depends_on_an_unset_sync_batch_norm_gradient() {
+    let notes = |tensor: &str, setting: &str| {
+        let perturb = format!("do = 'perturb', replica = 1, tensor = '{tensor}', value = 3");
+        let folder = Folder::with(&small(&[&perturb, "do = 'train'"], "sync_batch_norm = true"));
+        let report = folder.report(&format!("a.toml --no-snapshot {setting}"));
+        assert_eq!(report["passed"], true, "{report:#}");
+        report["scenarios"][0]["notes"].to_string()
+    };
+    assert!(notes("model.bn.weight", "").contains("set `sync_batch_norm_gradient` for `main`"));
+    assert_eq!(notes("model.bn.weight", "--set sync_batch_norm_gradient=exact"), "[]");
+    assert_eq!(notes("model.bn.weight", "--set sync_batch_norm=false"), "[]");
+    assert_eq!(notes("model.bn.bias", ""), "[]");
+}

@@ -10,7 +10,8 @@ from torch import Tensor, distributed, nn
 
 from worker import outline
 from worker.outline import Layer
-from worker.pytorch.stand_ins import MASKS, Gathered, Masked, Narrowed
+from worker.pytorch import sync_batch_norm
+from worker.pytorch.stand_ins import MASKS, Masked, Narrowed
 from worker.wire import Message
 
 WEIGHT_NORM = {"original0": "weight_g", "original1": "weight_v"}
@@ -22,9 +23,11 @@ class Builder:
         layers: list[Message],
         narrow: torch.dtype | None,
         group: distributed.ProcessGroup | None,
+        pytorch_sync_gradient: bool = False,
     ) -> None:
         """`group` holds the ranks that share batch statistics."""
         self.waiting, self.narrow, self.group = outline.layers(layers), narrow, group
+        self.pytorch_sync_gradient = pytorch_sync_gradient
         # By a tensor's id, its name in the scenario.
         self.names: dict[int, str] = {}
         self.fixed: list[nn.Module] = []
@@ -61,12 +64,17 @@ class Builder:
         keys = layer.keys
         momentum = None if keys["momentum"] == "cumulative" else keys["momentum"]
         settings = (keys["eps"], momentum, keys["affine"], keys["track_running_stats"])
-        if self.group is not None and distributed.get_backend(self.group) == "nccl":
-            module = nn.SyncBatchNorm(layer.input[0], *settings, process_group=self.group)
+        on_gpus = self.group is not None and distributed.get_backend(self.group) == "nccl"
+        if on_gpus:
+            norm = nn.SyncBatchNorm(layer.input[0], *settings, process_group=self.group)
         else:
             plain = nn.BatchNorm2d if len(layer.input) == 3 else nn.BatchNorm1d
-            module = plain(layer.input[0], *settings)
-            module = module if self.group is None else Gathered(module, self.group)
+            norm = plain(layer.input[0], *settings)
+        module: nn.Module = norm
+        if self.group is not None and not self.pytorch_sync_gradient:
+            module = sync_batch_norm.Exact(norm, self.group)
+        elif self.group is not None and not on_gpus:
+            module = sync_batch_norm.OnCpu(norm, self.group)
         if keys["use_running_stats"]:
             self.fixed.append(module)
         return module

@@ -21,7 +21,8 @@ class Replica:
     ) -> None:
         self.settings, self.device = settings, device
         narrow = DTYPES.get(settings["autocast"])
-        self.net = Net(Builder(layers, narrow, statistics_group)).to(device)
+        builder = Builder(layers, narrow, statistics_group, settings["pytorch_sync_gradient"])
+        self.net = Net(builder).to(device)
         held = self.net.tensors()
         self.parameters = {name: held[name] for name in settings["parameters"]}
         for name in settings["frozen"]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from contextvars import ContextVar
-from typing import Any, Callable
+from typing import Callable
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 
 # Of the forward under way. DataParallel runs each replica in a thread, which has its own.
 MASKS: ContextVar[dict[str, Tensor]] = ContextVar("masks")
@@ -22,36 +22,6 @@ class Masked(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x * MASKS.get()[self.name] if self.training else x
-
-
-class _SumOverRanks(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, x: Tensor, group: distributed.ProcessGroup) -> Tensor:
-        context.group = group
-        total = x.clone(memory_format=torch.contiguous_format)
-        distributed.all_reduce(total, group=group)
-        return total
-
-    @staticmethod
-    def backward(context: Any, dy: Tensor) -> tuple[Tensor, None]:
-        return _SumOverRanks.apply(dy, context.group), None
-
-
-class Gathered(nn.Module):
-    """SyncBatchNorm on the CPU: its own rows of BatchNorm of the group's whole batch."""
-
-    def __init__(self, norm: nn.Module, group: distributed.ProcessGroup) -> None:
-        super().__init__()
-        self.norm, self.group = norm, group
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not self.training:
-            return self.norm(x)
-        parts = [PARTS.get()[rank] for rank in distributed.get_process_group_ranks(self.group)]
-        own = distributed.get_rank(self.group)
-        before, after = sum(parts[:own]), sum(parts[own + 1 :])
-        placed = torch.cat([x.new_zeros(before, *x.shape[1:]), x, x.new_zeros(after, *x.shape[1:])])
-        return self.norm(_SumOverRanks.apply(placed, self.group))[before : before + len(x)]
 
 
 class Narrowed(nn.Module):

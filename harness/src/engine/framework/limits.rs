@@ -76,11 +76,26 @@ pub struct StandIn {
 pub fn stand_ins(framework: Framework, plan: &Plan, on_gpus: bool) -> Vec<StandIn> {
     let any = |uses: &dyn Fn(&Job) -> bool| plan.jobs.iter().any(uses);
     let copied = |job: &Job| job.first_replica_only() && (!on_gpus || job.settings.split.is_some());
+    let synced = |job: &Job| job.statistics_group > 1 && !plan.model.normalizers.is_empty();
+    let exact = any(&|job| synced(job) && !job.pytorch_sync_gradient());
     let possible = [
         (
-            !on_gpus && !plan.model.normalizers.is_empty() && any(&|job| job.statistics_group > 1),
+            exact && !on_gpus,
             "SyncBatchNorm",
             "SyncBatchNorm runs on GPUs alone. Its stand-in was BatchNorm of the gathered batch",
+        ),
+        (
+            exact && on_gpus,
+            "SyncBatchNorm with different γ",
+            "PyTorch's SyncBatchNorm gives the exact gradient only while all replicas hold the same \
+             γ. In any other step its stand-in was BatchNorm of the gathered batch. With \
+             `sync_batch_norm_gradient = \"pytorch\"` it runs in every step",
+        ),
+        (
+            !on_gpus && any(&|job| synced(job) && job.pytorch_sync_gradient()),
+            "SyncBatchNorm's kernels",
+            "PyTorch's own SyncBatchNorm function ran. Its five kernels exist for GPUs only, and \
+             their stand-ins were tensor operations on the CPU",
         ),
         (
             any(&|job| copied(job) && job.settings.gpus > 1),

@@ -35,6 +35,7 @@ fn of_job(plan: &Plan, job: &Job) -> Value {
         "distributed": settings.strategy == Strategy::Ddp,
         "own_split": settings.split.is_some(),
         "statistics_group": job.statistics_group,
+        "pytorch_sync_gradient": job.pytorch_sync_gradient(),
         "broadcast_buffers": settings.broadcast_buffers,
         "sync_gradients": settings.sync_gradients,
         "samples_count_equally": settings.loss_weighting == Weighting::Samples,

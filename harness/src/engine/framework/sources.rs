@@ -30,6 +30,7 @@ pub const SOURCES: &Sources = worker![
     "pytorch/replica.py",
     "pytorch/session.py",
     "pytorch/stand_ins.py",
+    "pytorch/sync_batch_norm.py",
     "pytorch/tensors.py",
     "wire.py",
 ];

@@ -107,6 +107,7 @@ impl Native<'_> {
                 autocast: job.settings.autocast.map(Narrow::precision),
                 unbiased_variance: false,
                 statistics_move_in_backward: false,
+                pytorch_sync_gradient: false,
                 dropout: &|_, _, _| Vec::new(),
             };
             let layout = Layout {

@@ -76,6 +76,7 @@ impl Native<'_> {
             autocast: settings.autocast.map(Narrow::precision),
             unbiased_variance: job.unbiased_variance(),
             statistics_move_in_backward: settings.strategy == Strategy::Gluon,
+            pytorch_sync_gradient: job.pytorch_sync_gradient(),
             dropout: &|layer, p, width| feed.mask(layer, p, width),
         };
         let (devices, statistics_group) = (&self.hardware.devices, job.statistics_group);

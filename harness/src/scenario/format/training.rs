@@ -57,6 +57,8 @@ pub struct Training {
     pub sync_gradients: bool,
     /// Under `ddp`, true or the size of the groups of neighbours that share batch statistics.
     pub sync_batch_norm: Sharing,
+    /// The gradient where replicas that share batch statistics hold different γ. Default: "exact".
+    pub sync_batch_norm_gradient: Option<SyncGradient>,
 }
 
 impl Default for Training {
@@ -87,6 +89,7 @@ impl Default for Training {
             init_sync: true,
             sync_gradients: true,
             sync_batch_norm: Sharing::All(false),
+            sync_batch_norm_gradient: None,
         }
     }
 }
@@ -191,6 +194,16 @@ pub enum Weighting {
 pub enum Sharing {
     All(bool),
     Groups(usize),
+}
+
+/// The input gradient of SyncBatchNorm. The two are the same while replicas hold the same γ.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SyncGradient {
+    /// The true gradient of the loss. The default.
+    Exact,
+    /// As PyTorch computes it: each replica applies its own γ to the group's sums.
+    Pytorch,
 }
 
 /// PyTorch's GradScaler.

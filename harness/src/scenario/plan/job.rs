@@ -7,7 +7,9 @@ use indexmap::IndexMap;
 use super::Plan;
 use crate::keys::{self, Checked, MOST_ELEMENTS, Problem};
 use crate::model::{Declared, Model, Normalizer, Role, Slot};
-use crate::scenario::format::{Loss, Sharing, Strategy, Training, Variance, Weighting};
+use crate::scenario::format::{
+    Loss, Sharing, Strategy, SyncGradient, Training, Variance, Weighting,
+};
 use crate::state::{Array, DType, State, Tensors, names};
 use crate::{Error, Result};
 
@@ -214,6 +216,28 @@ impl Job {
             })
     }
 
+    pub fn pytorch_sync_gradient(&self) -> bool {
+        self.settings.sync_batch_norm_gradient == Some(SyncGradient::Pytorch)
+    }
+
+    /// Whether a step from this state depends on `sync_batch_norm_gradient`, which is not set.
+    pub fn depends_on_unset_sync_gradient(&self, model: &Model, state: &State) -> Result<bool> {
+        if self.statistics_group == 1 || self.settings.sync_batch_norm_gradient.is_some() {
+            return Ok(false);
+        }
+        for layer in model.normalizers.iter().filter(|layer| layer.batch_statistics_in_training) {
+            let gamma = format!("model.{}.weight", layer.name);
+            for group in state.replicas.chunks(self.statistics_group) {
+                let gammas = group.iter().filter_map(|tensors| tensors.get(gamma.as_str()));
+                let digests = gammas.map(Array::digest).collect::<Result<Vec<_>>>()?;
+                if digests.windows(2).any(|pair| pair[0] != pair[1]) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
     /// Each replica's part of a batch of so many samples.
     pub fn parts(&self, samples: usize) -> Vec<usize> {
         let gpus = self.settings.gpus;
@@ -273,6 +297,7 @@ impl Job {
         let Training { strategy, sync_batch_norm, sync_gradients, .. } = self.settings;
         let set = [
             ("sync_batch_norm", sync_batch_norm != Sharing::All(false)),
+            ("sync_batch_norm_gradient", self.settings.sync_batch_norm_gradient.is_some()),
             ("sync_gradients", !sync_gradients),
         ];
         set.into_iter()

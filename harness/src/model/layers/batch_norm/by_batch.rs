@@ -133,8 +133,14 @@ fn backward(
     used: &[Used],
 ) -> Result<Batch> {
     if layer.has_unlike_partners(pass) {
-        // Each replica's own γ goes into its gradient before the group's sums are taken.
         layer.gradients_by_sample(pass, dy, x, used)?;
+        if pass.mode.pytorch_sync_gradient
+            && layer.weight.is_some_and(|gamma| pass.parts_within_a_group(gamma))
+        {
+            // Each replica's own γ is applied after the group's sums are taken.
+            return Ok(gradients(layer, pass, dy, x, used)?.0);
+        }
+        // Each replica's own γ goes into its gradient before the group's sums are taken.
         let standardizing = used
             .iter()
             .map(|used| layer.standardizing(used))
