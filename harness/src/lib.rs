@@ -9,30 +9,21 @@
 //! A check that fails is a report that has not passed. An [`Error`] means that no verdict was
 //! reached. The library prints nothing and never exits.
 
-mod atomic;
 mod checkpoint;
 mod compare;
 pub mod devices;
 pub mod diagnose;
 mod engine;
-mod error;
 pub mod files;
-mod history;
-mod keys;
+mod finding;
 mod model;
-mod pattern;
-mod process;
-mod progress;
-mod random;
 pub mod report;
-mod resident;
 pub mod resume;
 pub mod runner;
 mod scenario;
-mod sequence;
-mod snapshot;
 mod state;
+mod support;
 
-pub use error::{Error, ErrorKind, Result};
-pub use process::abandon;
-pub use progress::Progress;
+pub use support::error::{Error, ErrorKind, Result};
+pub use support::process::abandon;
+pub use support::progress::Progress;

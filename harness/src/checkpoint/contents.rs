@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use crate::Result;
-use crate::error::listed;
 use crate::state::{Array, DType, Storage, Tensors};
+use crate::support::text::listed;
 
 /// The text of the leaf that stands for an empty list or dictionary.
 pub const EMPTY: &str = "<empty>";

@@ -1,19 +1,22 @@
 //! Checkpoint files, read into states and written from them.
 //!
 //! [`locate`] turns an argument into paths, [`folders`] and [`formats`] turn each into
-//! [`Contents`], and [`names`] says what the names in those mean.
+//! [`Contents`], and [`roles`] says what the names in those mean.
 
+pub mod align;
 mod bytes;
 mod contents;
 mod folders;
 mod formats;
+mod input;
 mod locate;
-pub mod names;
 mod pickle;
+pub mod roles;
 
 pub use bytes::is_tied;
 pub use contents::{CONVERTED, Contents, insert, is_empty_container, join, some};
 pub use formats::safetensors::{is_written_as_tensor, write as write_safetensors};
+pub use input::Input;
 pub use locate::numeric_order;
 
 use std::fs::{self, File};
@@ -21,7 +24,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use crate::state::{Array, State};
-use crate::{Error, Result, atomic};
+use crate::support::atomic;
+use crate::{Error, Result};
 
 /// Reads a file, a folder or a pattern of per-rank files: at least one replica, with every leaf
 /// under its dotted path. Elements stay in the files until they are asked for.
@@ -42,7 +46,7 @@ pub fn read(argument: &Path) -> Result<State> {
 pub fn read_as_job(argument: &Path) -> Result<State> {
     let as_job = |contents: Contents| match contents.is_job {
         true => Ok(contents.leaves),
-        false => names::as_job(&contents),
+        false => roles::as_job(&contents),
     };
     Ok(State { replicas: open(argument)?.into_iter().map(as_job).collect::<Result<_>>()? })
 }

@@ -1,8 +1,8 @@
 //! What is compared, and how near counts as close.
 
 use super::{Distance, Naming};
-use crate::pattern::Pattern;
 use crate::state::{Array, Component};
+use crate::support::pattern::Pattern;
 
 /// The terms of a comparison. The default is a scenario's `compare` with no keys.
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::gpus::{self, Gpus, NO_DRIVER};
 use super::{DeviceChoice, frameworks, speed};
 use crate::compare::Verdict;
-use crate::diagnose::Finding;
+use crate::finding::Finding;
 use crate::report::{Listing, Report};
 use crate::{Progress, Result};
 

@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use crate::Result;
-use crate::process::{Scratch, Tree};
 use crate::report::Listing;
+use crate::support::process::{Scratch, Tree};
 
 const FRAMEWORKS: [&str; 2] = ["torch", "mxnet"];
 

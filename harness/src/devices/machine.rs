@@ -7,8 +7,8 @@ use super::DeviceChoice;
 use super::demand::Demand;
 use super::gpus::{self, Gpus};
 use crate::Result;
-use crate::diagnose::wording::count;
 use crate::scenario::Plan;
+use crate::support::text::count;
 
 /// The devices of one run.
 #[derive(Clone, Debug)]

@@ -1,9 +1,9 @@
 //! Differences put before the rules, with what is known of how they came about.
 
 use super::passes::Passes;
-use super::{Cause, Explanation, wording};
 use crate::Result;
 use crate::compare::{Criteria, Difference, Pairing, all_blocks, same};
+use crate::finding::{Cause, Explanation, wording};
 use crate::state::{Array, Component, DType};
 
 /// What had just happened when the two states were taken.
@@ -79,18 +79,6 @@ impl<'a> Case<'a> {
     ) -> Self {
         let (open, named, remarks) = (all.to_vec(), Vec::new(), Vec::new());
         Self { pairing, labels, criteria, occasion, all, open, narrowed: None, named, remarks }
-    }
-
-    /// Tries every rule in turn. `unexplained` is the last, and takes what is left.
-    pub fn solve(&mut self) -> Result<Vec<(Cause, Claim)>> {
-        let mut claims = Vec::new();
-        for cause in Cause::all().filter(|_| !self.all.is_empty()) {
-            if let Some(claim) = (cause.0.rule)(self)? {
-                self.named.push(cause);
-                claims.push((cause, claim));
-            }
-        }
-        Ok(claims)
     }
 
     /// Closes the open differences that `fits` accepts.

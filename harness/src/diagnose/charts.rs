@@ -1,4 +1,4 @@
-//! The series behind the pictures of the HTML report.
+//! Collects the series that the HTML report plots.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,12 +6,13 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::Side;
+use super::attribution::Record;
+use super::attribution::timeline::{self, Kind};
 use super::case::owner;
-use super::story::Record;
-use super::story::timeline::{self, Kind};
 use crate::Result;
 use crate::compare::{Criteria, Pairing};
-use crate::history::{Event, Moment, MomentId, Past};
+use crate::finding::{Channel, Charts, Mark};
+use crate::state::history::{Event, Moment, MomentId, Past};
 use crate::state::{Array, Component, State};
 
 const MOST_COLUMNS: usize = 48;
@@ -19,36 +20,6 @@ const MOST_COLUMNS: usize = 48;
 const MOST_HELD: usize = 1 << 30;
 const MOST_LAYERS: usize = 4;
 const MOST_REPLICAS: usize = 8;
-
-/// What the HTML page draws.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Charts {
-    /// The points of the history at which the sides were compared.
-    pub columns: Vec<Mark>,
-    /// For each tensor and column, the largest difference as a fraction of the largest value.
-    pub gaps: IndexMap<Arc<str>, Vec<Option<f64>>>,
-    pub statistics: Vec<Channel>,
-    /// Each side's training loss by step.
-    pub losses: Vec<Vec<(u64, f64)>>,
-    /// Saves, loads, copies and edits.
-    pub marks: Vec<Mark>,
-}
-
-/// Something that was done, and after how many steps.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Mark {
-    pub step: u64,
-    pub event: &'static str,
-}
-
-/// One channel of a running mean or variance: the one in which the layer differs most.
-#[derive(Clone, Debug)]
-pub(crate) struct Channel {
-    pub tensor: Arc<str>,
-    pub index: usize,
-    /// The values by step, for each side and replica.
-    pub curves: IndexMap<[usize; 2], Vec<(u64, f64)>>,
-}
 
 /// Gathers what the HTML page draws, at the cost of a replay. With no `reference`, the subject's
 /// replicas are set against each other.
@@ -105,7 +76,7 @@ impl Charts {
         let mut losses = Vec::new();
         for id in std::iter::successors(Some(end), |&id| moments[id].parent()) {
             let (moment, event) = (&moments[id], record.event(id));
-            let mark = Mark { step: moment.step, event: timeline::event_name(event) };
+            let mark = Mark { step: moment.step, event: event.name() };
             match event {
                 Event::Train => losses.extend(moment.loss.map(|loss| (moment.step, loss))),
                 Event::Build | Event::Forward | Event::Eval => {}
@@ -146,7 +117,7 @@ fn columns(moments: &[Moment], ends: [MomentId; 2], most: usize) -> Vec<([Moment
             Kind::Changes(changes) => changes.first().map_or(stage.after[0], |&(_, id)| id),
             _ => stage.after[0],
         };
-        let (step, event) = (moments[moment].step, timeline::event_name(&moments[moment].event));
+        let (step, event) = (moments[moment].step, moments[moment].event.name());
         (stage.after, Mark { step, event })
     };
     chosen.into_iter().map(column).collect()

@@ -2,10 +2,11 @@
 
 use super::case::{Case, Claim, Occasion, is_telling};
 use super::replicas::split_side;
-use super::wording::{self, count, fraction};
 use crate::Result;
 use crate::compare::{Difference, Gap, Values, identical, same};
+use crate::finding::wording::{self};
 use crate::state::{Array, Component, DType};
+use crate::support::text::{count, fraction};
 
 /// Where a side's one value came from.
 pub(super) enum Source {

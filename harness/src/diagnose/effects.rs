@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::attribution::timeline::{self, Kind};
 use super::case::owner;
-use super::story::timeline::{self, Kind};
-use super::wording::{count, grouped, number, told_apart};
 use crate::Result;
 use crate::compare::{Difference, Gap, Pair, Pairing, same};
-use crate::history::{Event, Moment, MomentId};
+use crate::state::history::{Event, Moment, MomentId};
 use crate::state::{Array, Component};
+use crate::support::text::{count, grouped, number, told_apart};
 
 /// The largest difference in each part of the state.
 pub(super) struct Widths(BTreeMap<Component, f64>);

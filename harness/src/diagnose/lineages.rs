@@ -1,12 +1,12 @@
 //! Two states with a history: what the story of their lineages means for a finding.
 
+use super::attribution::{self, Origin, Record, timeline};
 use super::case::{Case, Occasion};
 use super::effects::{self, Widths};
-use super::story::{self, Origin, Record, timeline};
-use super::{Cause, Finding};
 use crate::Result;
 use crate::compare::{Criteria, Pairing};
-use crate::history::{Event, MomentId};
+use crate::finding::{Cause, Finding};
+use crate::state::history::{Event, MomentId};
 use crate::state::names;
 
 /// Gives a finding its causes, their beginning and their effects.
@@ -22,7 +22,7 @@ pub(super) fn explain(
     let differences = finding.tensors.clone();
     let same_rate =
         pairing.compare_names(|name| name == names::RATE, criteria, &())?.differences.is_empty();
-    let mut story = story::tell(record, ends, same_rate, labels, &differences, criteria)?;
+    let mut story = attribution::tell(record, ends, same_rate, labels, &differences, criteria)?;
     story.causes.sort_by_key(|origin| origin.first.step);
     let first = story.causes.first().map(|origin| origin.first.clone());
 
@@ -56,7 +56,7 @@ pub(super) fn explain(
         && step == other_step
     {
         finding.effects.extend(effects::growth(&story.widths, step, &Widths::of(&differences)));
-        let in_step = first.event == Some(timeline::event_name(&Event::Train));
+        let in_step = first.event == Some(Event::Train.name());
         let since = since.saturating_sub(in_step.into());
         let loss = effects::training_loss(moments, ends, since, labels);
         finding.effects.extend(loss.filter(|_| !story.other_batches));

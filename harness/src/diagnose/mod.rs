@@ -1,35 +1,34 @@
 //! Where a difference began, why, and to what effect, from tensors and their history alone.
 //!
 //! `causes` has one rule for each cause, and a `case` puts two states before them. With a history,
-//! `story` finds the moments at which to do so.
+//! `attribution` finds the moments at which to do so.
 
+mod attribution;
 mod case;
-mod cause;
 mod causes;
-pub(crate) mod charts;
+mod charts;
+mod claims;
 mod copies;
 mod effects;
-mod finding;
 mod lineages;
 mod passes;
 mod replicas;
 mod restoration;
-mod story;
-pub(crate) mod wording;
 
-pub use cause::Cause;
-pub(crate) use charts::{Charts, charts};
-pub(crate) use finding::{Explanation, Finding, First, Layer};
+pub use crate::finding::Cause;
+pub(crate) use charts::charts;
 
 use std::sync::Arc;
 
 use crate::compare::{Comparison, Criteria, Damage, Difference, Gap, Pairing, Verdict};
-use crate::history::{MomentId, Past};
+use crate::finding::{Explanation, Finding, First};
 use crate::state::State;
+use crate::state::history::{MomentId, Past};
+use crate::support::text;
 use crate::{Progress, Result};
+use attribution::Record;
 use case::{Case, Load, Occasion};
 use passes::Passes;
-use story::Record;
 
 /// One of the two things compared.
 #[derive(Clone, Copy)]
@@ -63,7 +62,7 @@ pub(crate) fn between(
     }
     if let Some(mut record) = past.map(Record::new)
         && let [Some(a), Some(b)] = [record.end(subject)?, record.end(reference)?]
-        && !story::timeline::align(&record.moments, [a, b]).is_empty()
+        && !attribution::timeline::align(&record.moments, [a, b]).is_empty()
     {
         lineages::explain(&mut finding, &mut record, [a, b], &pairing, criteria)?;
     } else {
@@ -190,7 +189,7 @@ fn shared_damage(pairing: &Pairing, damaged: &[(Arc<str>, Damage)]) -> Option<Ex
     };
     let mut evidence = format!("{name} holds {damage}{place}.");
     if damaged.len() > 1 {
-        evidence += &format!(" {} are damaged in all.", wording::count(damaged.len(), "tensor"));
+        evidence += &format!(" {} are damaged in all.", text::count(damaged.len(), "tensor"));
     }
     let tensors = damaged.iter().map(|(name, _)| name.clone()).collect();
     Some(Explanation { cause: Cause::NON_FINITE, evidence, tensors })

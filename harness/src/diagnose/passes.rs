@@ -1,7 +1,7 @@
 //! One step, forward or evaluation as each of two jobs went through it.
 
-use super::Layer;
-use crate::history::{BatchStatistics, LayerTrace, PassTrace};
+use crate::finding::Layer;
+use crate::state::history::{BatchStatistics, LayerTrace, PassTrace};
 
 /// The traces of a step on both sides, and what the two had in common on entering it.
 #[derive(Default)]

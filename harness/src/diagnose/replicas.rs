@@ -1,13 +1,16 @@
 //! A state's replicas, set against each other.
 
+use super::attribution::{Record, timeline};
 use super::case::{Case, Occasion};
-use super::story::{Record, timeline};
-use super::wording::{self, fraction};
-use super::{Cause, Finding, First, Side, effects};
+use super::{Side, effects};
 use crate::Result;
 use crate::compare::{Criteria, Difference, Gap, Pairing, identical};
-use crate::history::{Event, MomentId, Past};
+use crate::finding::wording::{self};
+use crate::finding::{Cause, Finding, First};
 use crate::state::Component::{self, *};
+use crate::state::history::{Event, MomentId, Past};
+use crate::support::text;
+use crate::support::text::fraction;
 
 /// Gives the differences among a state's replicas their causes, their beginning and their effect.
 pub(super) fn explain(
@@ -35,7 +38,7 @@ pub(super) fn explain(
     }
     let other = match &differences[..] {
         [first, ..] if differences.iter().all(|tensor| tensor.pairs == first.pairs[..1]) => {
-            wording::replicas(&first.replicas())
+            text::replicas(&first.replicas())
         }
         _ => "another replica".into(),
     };
@@ -124,7 +127,7 @@ pub(super) fn disagreement(
     };
     Some(format!(
         "Replica 0 differs from {} in {}{how_far}.",
-        wording::replicas(&replicas),
+        text::replicas(&replicas),
         wording::share(of_part.len(), held.count(), part),
     ))
 }

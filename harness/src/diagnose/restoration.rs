@@ -1,10 +1,12 @@
 //! The rule that the `…-not-restored` causes share.
 
 use super::case::{Case, Claim, Load, Occasion, constant};
-use super::wording::{self, list};
 use crate::Result;
 use crate::compare::{Difference, Gap, Verdict, identical};
+use crate::finding::wording::{self};
 use crate::state::Component;
+use crate::support::text;
+use crate::support::text::list;
 
 /// Takes the open differences of a part of the state, if they mean that it was not restored.
 pub(super) fn not_restored(case: &mut Case, part: Component) -> Result<Option<Claim>> {
@@ -33,7 +35,7 @@ pub(super) fn not_restored(case: &mut Case, part: Component) -> Result<Option<Cl
         tensor.pairs.iter().all(|pair| passed_over.binary_search(&pair[0]).is_ok())
     };
     if tensors.iter().all(only_there) {
-        let (replicas, job) = (wording::replicas(passed_over), case.labels[0]);
+        let (replicas, job) = (text::replicas(passed_over), case.labels[0]);
         evidence = format!(
             "The load changed nothing on {replicas} of {job}. There, {}.",
             case.widest(&tensors)

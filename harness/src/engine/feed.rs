@@ -1,6 +1,6 @@
 //! One batch: who takes which samples, and with which dropout masks.
 
-use crate::random::Key;
+use crate::support::random::Key;
 
 pub struct Feed {
     /// The samples' places in the data, replica after replica.

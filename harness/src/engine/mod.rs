@@ -15,10 +15,11 @@ pub use framework::{Framework, rounding};
 pub use native::against_cpu;
 
 use crate::Result;
-use crate::history::{Moment, PassTrace};
-use crate::report::{Check, FrameworkRun};
+use crate::finding::Check;
+use crate::report::FrameworkRun;
 use crate::scenario::Job;
 use crate::scenario::format::Eval;
+use crate::state::history::{Moment, PassTrace};
 use crate::state::{State, Tensors};
 
 /// Trains and evaluates the jobs of one plan.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::process::Scratch;
 use crate::state::{Array, State, Tensors};
+use crate::support::process::Scratch;
 use crate::{Error, Result, checkpoint};
 
 /// What a replica shares with replica 0 is written once, and is shared again when read.

@@ -7,11 +7,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::input::Input;
-use crate::checkpoint::names::is_tensor;
-use crate::checkpoint::numeric_order;
+use crate::checkpoint::roles::is_tensor;
+use crate::checkpoint::{Input, numeric_order};
 use crate::compare::{Criteria, Difference, Gap, Verdict};
-use crate::diagnose::{Cause, Finding};
+use crate::finding::{Cause, Finding};
 use crate::report::Listing;
 use crate::state::{Array, DType};
 use crate::{Error, Progress, Result};

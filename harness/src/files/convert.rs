@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use super::input::Input;
-use crate::checkpoint::names::is_tensor;
+use crate::checkpoint::Input;
+use crate::checkpoint::roles::is_tensor;
 use crate::checkpoint::{self, CONVERTED, is_written_as_tensor, some};
-use crate::{Error, Progress, Result, atomic};
+use crate::support::atomic;
+use crate::{Error, Progress, Result};
 
 /// What [`convert`] wrote.
 #[derive(Clone, Debug)]

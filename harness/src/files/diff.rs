@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::align::{Alignment, align};
-use super::input::Input;
 use super::{by_content, threads};
+use crate::checkpoint::Input;
+use crate::checkpoint::align::{Alignment, align};
 use crate::checkpoint::{insert, some};
 use crate::compare::{Criteria, Naming, Verdict};
-use crate::diagnose::{self, Cause, Finding, Side};
-use crate::pattern::Pattern;
+use crate::diagnose::{self, Side};
+use crate::finding::{Cause, Finding};
 use crate::report::Report;
+use crate::support::pattern::Pattern;
 use crate::{Error, Progress, Result};
 
 /// The terms of a [`diff`]. By default everything is compared, and must have the same bits.

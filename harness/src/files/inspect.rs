@@ -5,12 +5,13 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::input::Input;
 use super::threads;
-use crate::checkpoint::names::{Parts, Respelling, Slots, component, is_tensor};
+use crate::checkpoint::Input;
+use crate::checkpoint::roles::{Parts, Respelling, Slots, component, is_tensor};
 use crate::checkpoint::{Contents, some};
 use crate::compare::{Criteria, Naming, Pairing, Verdict};
-use crate::diagnose::{self, Cause, Side};
+use crate::diagnose::{self, Side};
+use crate::finding::Cause;
 use crate::report::{Listing, Report};
 use crate::state::Component::{self, *};
 use crate::state::{Array, DType};

@@ -13,11 +13,9 @@
 //! # Ok::<(), replicheck::Error>(())
 //! ```
 
-mod align;
 mod by_content;
 mod convert;
 pub(crate) mod diff;
-mod input;
 mod inspect;
 mod threads;
 

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::chain::{Chain, Link};
 use super::layers::Kind;
 use super::{Declared, LayerKeys, Model, Normalizer, Outline, Role, Slot, Start};
-use crate::keys::{self, Checked, MOST_ELEMENTS, Problem, Within};
+use crate::support::keys::{self, Checked, MOST_ELEMENTS, Problem, Within};
 
 const MOST_LAYERS: usize = 10_000;
 const DEEPEST_NESTING: usize = 32;

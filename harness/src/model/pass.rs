@@ -7,7 +7,7 @@ use replicheck_kernels::{Device, Precision, Tensor};
 
 use super::{Model, Role, Slot};
 use crate::Result;
-use crate::history::{BatchStatistics, LayerTrace};
+use crate::state::history::{BatchStatistics, LayerTrace};
 
 /// One replica's value of one of the model's tensors.
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::model::{Body, Check, Listing, ScenarioResult};
 use crate::compare::{Difference, Gap};
-use crate::diagnose::{Explanation, Finding, First};
+use crate::finding::{Explanation, Finding, First};
 use crate::{Error, ErrorKind};
 
 const FORMAT: u32 = 1;

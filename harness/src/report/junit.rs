@@ -2,11 +2,13 @@
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::model::{Body, Check, CheckKind, ScenarioResult};
+use super::model::{Body, ScenarioResult};
 use super::terminal;
-use super::words::{self, one_line, printable};
+use super::words;
 use crate::compare::Verdict;
-use crate::diagnose::wording::list;
+use crate::finding::{Check, CheckKind};
+use crate::support::text::list;
+use crate::support::text::{one_line, printable};
 use crate::{Error, Result};
 
 pub fn render(body: &Body) -> Result<String> {

@@ -1,7 +1,7 @@
 //! The causes as a manual: `explain`, and docs/causes.md.
 
 use super::terminal;
-use crate::diagnose::Cause;
+use crate::finding::Cause;
 use crate::{Error, Result};
 
 /// A cause's meaning, signature and fix, for a terminal of `width` columns. With no `id`, a list of

@@ -8,16 +8,17 @@ mod model;
 mod terminal;
 mod words;
 
+pub use crate::support::text::printable;
 pub use manual::{causes_page, explain};
-pub(crate) use model::{Check, CheckKind, FrameworkRun, Listing, ScenarioResult};
-pub use words::printable;
+pub(crate) use model::{FrameworkRun, Listing, ScenarioResult};
 
 use std::fmt;
 use std::path::Path;
 
 use crate::compare::Verdict;
-use crate::diagnose::Finding;
-use crate::{Error, ErrorKind, Result, atomic};
+use crate::finding::Finding;
+use crate::support::atomic;
+use crate::{Error, ErrorKind, Result};
 use model::{Answer, Body};
 
 /// What a command found. It displays as plain text.

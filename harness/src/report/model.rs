@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::Error;
-use crate::diagnose::Finding;
+use crate::finding::{Check, Finding};
 
 /// One run of one scenario.
 #[derive(Clone, Debug, Default)]
@@ -37,55 +37,6 @@ pub(crate) struct FrameworkRun {
     /// "the CPU with gloo".
     pub device: String,
     pub on_gpu: bool,
-}
-
-/// One expectation of a scenario, and how it turned out.
-#[derive(Clone, Debug)]
-pub(crate) struct Check {
-    pub kind: CheckKind,
-    /// The sequence entry, counted from 1.
-    pub entry: Option<usize>,
-    pub line: Option<usize>,
-    pub passed: bool,
-    /// What was checked: "restored with original".
-    pub title: String,
-    /// What had to be found: "different, by one-replica-kept". It is shown where it was not.
-    pub expected: Option<String>,
-    pub finding: Finding,
-    /// The command that shows a failure again.
-    pub replay: Option<String>,
-}
-
-impl Check {
-    /// A check with no place in the file, no stated expectation and no command.
-    pub fn new(kind: CheckKind, title: impl Into<String>, finding: Finding, passed: bool) -> Self {
-        let title = title.into();
-        Self { kind, entry: None, line: None, passed, title, expected: None, finding, replay: None }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum CheckKind {
-    Compare,
-    Sweep,
-    Assert,
-    Snapshot,
-    Against,
-    /// An entry with `fails = "text"` that did not fail as it should.
-    Fails,
-}
-
-impl CheckKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Compare => "compare",
-            Self::Sweep => "sweep",
-            Self::Assert => "assert",
-            Self::Snapshot => "snapshot",
-            Self::Against => "against",
-            Self::Fails => "fails",
-        }
-    }
 }
 
 /// A table that goes with a finding: a checkpoint's tree, matches by content, what was watched.

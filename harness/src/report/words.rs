@@ -2,32 +2,12 @@
 
 use serde_json::Value;
 
-use super::model::{Check, CheckKind, ScenarioResult};
+use super::model::ScenarioResult;
 use crate::compare::{Difference, Gap, Verdict};
-use crate::diagnose::wording::{count, fraction, grouped, number, told_apart};
-use crate::diagnose::{Finding, First};
+use crate::finding::{Check, CheckKind};
+use crate::finding::{Finding, First};
 use crate::state::Component;
-
-/// `text` with nothing left in it that a terminal would obey. Line breaks stay.
-pub fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.replace("\r\n", "\n").chars() {
-        // Besides controls: the marks that reorder text, and the two that XML forbids.
-        let hidden = character.is_control()
-            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
-        if hidden && !matches!(character, '\n' | '\t') {
-            safe.extend(character.escape_default());
-        } else {
-            safe.push(character);
-        }
-    }
-    safe
-}
-
-/// As [`printable`], on one line.
-pub(super) fn one_line(text: &str) -> String {
-    printable(text).replace('\n', "\\n").replace('\t', "\\t")
-}
+use crate::support::text::{count, fraction, grouped, number, told_apart};
 
 /// The verdict in a word. One state by itself is not equal to anything.
 pub(super) fn verdict(finding: &Finding) -> &'static str {

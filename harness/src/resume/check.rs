@@ -6,9 +6,9 @@ use super::run::{Bench, Plan, Run};
 use super::saves::Save;
 use super::{Options, StopAfter};
 use crate::compare::Verdict;
-use crate::diagnose::Finding;
-use crate::diagnose::wording::{count, list};
+use crate::finding::Finding;
 use crate::report::Report;
+use crate::support::text::{count, list};
 use crate::{Error, Progress, Result};
 
 /// Runs the command straight through, interrupted after a save, and resumed, and compares the runs.

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::record::{Kind, Object, Record, Trait};
-use crate::diagnose::Finding;
-use crate::diagnose::wording::count;
+use crate::finding::Finding;
 use crate::report::Listing;
+use crate::support::text::count;
 
 /// One interruption, and what came of it.
 pub struct Trial {

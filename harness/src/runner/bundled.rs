@@ -4,8 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{RunOptions, Snapshots, run};
-use crate::keys::did_you_mean;
-use crate::{Error, Result, atomic, snapshot};
+use crate::scenario::snapshot;
+use crate::support::atomic;
+use crate::support::text::did_you_mean;
+use crate::{Error, Result};
 
 /// Each file of the repository's `scenarios` folder, by its path in there.
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));

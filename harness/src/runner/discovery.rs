@@ -5,9 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Bundled, RunOptions};
-use crate::keys::did_you_mean;
 use crate::report::ScenarioResult;
-use crate::{Error, Result, snapshot};
+use crate::scenario::snapshot;
+use crate::support::text::did_you_mean;
+use crate::{Error, Result};
 
 /// TOML files that lie in many folders, and are other tools'.
 const OTHER_TOOLS: [&str; 8] =

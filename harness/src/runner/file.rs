@@ -6,10 +6,11 @@ use super::discovery::Found;
 use super::{RunOptions, Snapshots, dump};
 use crate::compare::Verdict;
 use crate::engine::Engines;
-use crate::report::{Check, CheckKind, ScenarioResult};
+use crate::finding::{Check, CheckKind};
+use crate::report::ScenarioResult;
+use crate::scenario::sequence::{self, Wanted};
+use crate::scenario::snapshot::{Kept, Snapshot};
 use crate::scenario::{self, Plan, available_memory};
-use crate::sequence::{self, Wanted};
-use crate::snapshot::{Kept, Snapshot};
 use crate::{Error, Progress, Result};
 
 /// The most bytes that a run may need, and still share the machine with others.

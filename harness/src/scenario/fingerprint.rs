@@ -2,7 +2,7 @@
 
 use toml::{Table, Value};
 
-use crate::history::short;
+use crate::state::history::short;
 
 /// Comments, layout, the order of keys and the description play no part.
 pub fn of_file(file: &Table) -> u64 {

@@ -5,6 +5,8 @@ mod fingerprint;
 pub mod format;
 mod plan;
 mod schema;
+pub mod sequence;
+pub mod snapshot;
 mod text;
 mod variants;
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use toml::{Table, Value};
 
-use crate::keys::{Checked, Problem, Within};
+use crate::support::keys::{Checked, Problem, Within};
 use crate::{Error, Result};
 
 const MOST_RUNS: usize = 1024;

@@ -4,8 +4,10 @@ mod array;
 mod component;
 mod dtype;
 mod float8;
+pub mod history;
 pub mod names;
 mod replicas;
+pub mod resident;
 mod small;
 
 pub use array::{Array, Chunks, Storage};

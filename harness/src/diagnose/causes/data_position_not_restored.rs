@@ -1,11 +1,13 @@
 //! The data did not go on from where it stopped.
 
-use crate::diagnose::cause::{Cause, Entry, Fix};
+use crate::Result;
+use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::restoration::not_restored;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const DATA_POSITION_NOT_RESTORED: Self = Self(&Entry {
+    pub(crate) const DATA_POSITION_NOT_RESTORED: Self = Self::new(&Description {
         id: "data-position-not-restored",
         title: "the data did not go on from where it stopped",
         signature: "The epoch or the position in it is absent, as in a fresh start, or otherwise \
@@ -20,6 +22,9 @@ impl Cause {
             mxnet: "Save the epoch and the batch index, shuffle from a seed made from the \
                 epoch, and skip the batches done.",
         },
-        rule: |case| not_restored(case, Component::Data),
     });
+}
+
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    not_restored(case, Component::Data)
 }

@@ -1,11 +1,13 @@
 //! The averaged copy of the model was lost.
 
-use crate::diagnose::cause::{Cause, Entry, Fix};
+use crate::Result;
+use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::restoration::not_restored;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const EMA_NOT_RESTORED: Self = Self(&Entry {
+    pub(crate) const EMA_NOT_RESTORED: Self = Self::new(&Description {
         id: "ema-not-restored",
         title: "the averaged copy of the model was lost",
         signature: "The averaged copy is absent, as in a fresh start, or otherwise not what was \
@@ -19,6 +21,9 @@ impl Cause {
             mxnet: "Save the averaged parameters in a file of their own, and load it instead \
                 of copying the model again.",
         },
-        rule: |case| not_restored(case, Component::Ema),
     });
+}
+
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    not_restored(case, Component::Ema)
 }

@@ -3,12 +3,12 @@
 use crate::Result;
 use crate::compare::{Difference, Gap};
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::count;
+use crate::finding::{Cause, Description, Fix};
+use crate::support::text::count;
 use std::collections::HashMap;
 
 impl Cause {
-    pub(crate) const KEY_PREFIX: Self = Self(&Entry {
+    pub(crate) const KEY_PREFIX: Self = Self::new(&Description {
         id: "key-prefix",
         title: "a wrapper's prefix keeps the names from matching",
         signature: "Names match once a prefix is dropped. It is a cause, beside \
@@ -25,11 +25,10 @@ impl Cause {
                 `load_parameters`, `export` with `SymbolBlock.imports`. Leave `allow_missing` and \
                 `ignore_extra` off.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let skipped = match case.occasion {
         Occasion::Load(load) => load.skipped.as_slice(),
         Occasion::Unknown => &[],

@@ -3,14 +3,14 @@
 use crate::Result;
 use crate::compare::Verdict;
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
 use crate::diagnose::passes::Passes;
-use crate::diagnose::wording::{count, list, number};
-use crate::history::BatchStatistics;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
+use crate::state::history::BatchStatistics;
+use crate::support::text::{count, list, number};
 
 impl Cause {
-    pub(crate) const LOCAL_BATCH_STATISTICS: Self = Self(&Entry {
+    pub(crate) const LOCAL_BATCH_STATISTICS: Self = Self::new(&Description {
         id: "local-batch-statistics",
         title: "BatchNorm normalised over other parts of the batch",
         signature: "The same weights and samples entered a step, but for what another cause \
@@ -25,7 +25,6 @@ impl Cause {
             mxnet: "Use `gluon.contrib.nn.SyncBatchNorm(num_devices=n)`, or keep the batch \
                 size per context as it was.",
         },
-        rule,
     });
 }
 
@@ -39,7 +38,7 @@ const REACHED: &[Component] = &[
     Component::Ema,
 ];
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Occasion::Pass(passes) = case.occasion else { return Ok(None) };
     let traced = passes.traces.iter().flatten().all(|pass| !pass.layers.is_empty());
     let evidence = match passes.same_samples() {

@@ -1,15 +1,15 @@
 //! The samples count unequally in the gradient.
 
 use crate::Result;
-use crate::diagnose::Explanation;
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
 use crate::diagnose::replicas::split_side;
-use crate::diagnose::wording::{count, number};
+use crate::finding::Explanation;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
+use crate::support::text::{count, number};
 
 impl Cause {
-    pub(crate) const LOSS_WEIGHTING: Self = Self(&Entry {
+    pub(crate) const LOSS_WEIGHTING: Self = Self::new(&Description {
         id: "loss-weighting",
         title: "the samples count unequally in the gradient",
         signature: "The forward pass is the same, but for what an earlier cause explains, and the \
@@ -24,14 +24,13 @@ impl Cause {
             mxnet: "Call `backward` on the per-sample losses, with no `mean()` per context, \
                 and pass the whole batch's size to `trainer.step`.",
         },
-        rule,
     });
 }
 
 const REACHED: &[Component] =
     &[Component::Gradients, Component::Parameters, Component::Optimizer, Component::Ema];
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Occasion::Pass(passes) = case.occasion else { return Ok(None) };
     let weights = passes.traces.each_ref().map(|passes| {
         passes.iter().flat_map(|pass| pass.weights.iter().copied()).collect::<Vec<_>>()

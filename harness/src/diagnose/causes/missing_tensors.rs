@@ -3,11 +3,11 @@
 use crate::Result;
 use crate::compare::{Difference, Gap};
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::{count, list};
+use crate::finding::{Cause, Description, Fix};
+use crate::support::text::{count, list};
 
 impl Cause {
-    pub(crate) const MISSING_TENSORS: Self = Self(&Entry {
+    pub(crate) const MISSING_TENSORS: Self = Self::new(&Description {
         id: "missing-tensors",
         title: "one side has tensors that the other lacks",
         signature: "A name is on one side only.",
@@ -20,11 +20,10 @@ impl Cause {
             mxnet: "Build the same block as the run that saved. Use `allow_missing` and \
                 `ignore_extra` only for names that you have checked.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     // Optimizer state comes with the first step, so a lack of it late in a story is a consequence.
     let late = matches!(case.occasion, Occasion::Aftermath);
     let counts = |tensor: &Difference| !late || tensor.component.is_result();

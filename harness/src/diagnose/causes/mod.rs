@@ -30,37 +30,85 @@ mod transposed;
 mod unexplained;
 mod weights_not_restored;
 
-use super::Cause;
+use super::case::{Case, Claim};
+use crate::Result;
+use crate::finding::Cause;
+use crate::state::Component;
+
+/// Takes the open differences that a cause explains, if its signature is seen.
+type Rule = fn(&mut Case) -> Result<Option<Claim>>;
 
 /// A tensor counts towards the first cause that fits, so the closer signatures come first.
-pub(super) const ALL: &[Cause] = &[
-    Cause::NON_FINITE,
-    Cause::REPLICA_WEIGHTS_DIFFER,
-    Cause::REPLICA_STATISTICS_DIFFER,
-    Cause::KEY_PREFIX,
-    Cause::PRECISION_LOST,
-    Cause::PERMUTED,
-    Cause::TRANSPOSED,
-    Cause::LOCAL_BATCH_STATISTICS,
-    Cause::LOSS_WEIGHTING,
-    Cause::PADDED_EVALUATION,
-    Cause::ONE_REPLICA_KEPT,
-    Cause::REPLICAS_AVERAGED,
-    Cause::REPLICAS_MIXED,
-    Cause::WEIGHTS_NOT_RESTORED,
-    Cause::STATISTICS_NOT_RESTORED,
-    Cause::OPTIMIZER_NOT_RESTORED,
-    Cause::SCHEDULER_NOT_RESTORED,
-    Cause::SCALER_NOT_RESTORED,
-    Cause::EMA_NOT_RESTORED,
-    Cause::RNG_NOT_RESTORED,
-    Cause::DATA_POSITION_NOT_RESTORED,
-    Cause::MODE_NOT_RESTORED,
-    Cause::MISSING_TENSORS,
-    Cause::SHAPE_MISMATCH,
-    Cause::REDUCTION_ORDER,
-    Cause::ROUNDING,
-    Cause::STATISTICS_DIFFER,
-    Cause::NONDETERMINISTIC,
-    Cause::UNEXPLAINED,
+const RULES: &[(Cause, Rule)] = &[
+    (Cause::NON_FINITE, non_finite::rule),
+    (Cause::REPLICA_WEIGHTS_DIFFER, replica_weights_differ::rule),
+    (Cause::REPLICA_STATISTICS_DIFFER, replica_statistics_differ::rule),
+    (Cause::KEY_PREFIX, key_prefix::rule),
+    (Cause::PRECISION_LOST, precision_lost::rule),
+    (Cause::PERMUTED, permuted::rule),
+    (Cause::TRANSPOSED, transposed::rule),
+    (Cause::LOCAL_BATCH_STATISTICS, local_batch_statistics::rule),
+    (Cause::LOSS_WEIGHTING, loss_weighting::rule),
+    (Cause::PADDED_EVALUATION, padded_evaluation::rule),
+    (Cause::ONE_REPLICA_KEPT, one_replica_kept::rule),
+    (Cause::REPLICAS_AVERAGED, replicas_averaged::rule),
+    (Cause::REPLICAS_MIXED, replicas_mixed::rule),
+    (Cause::WEIGHTS_NOT_RESTORED, weights_not_restored::rule),
+    (Cause::STATISTICS_NOT_RESTORED, statistics_not_restored::rule),
+    (Cause::OPTIMIZER_NOT_RESTORED, optimizer_not_restored::rule),
+    (Cause::SCHEDULER_NOT_RESTORED, scheduler_not_restored::rule),
+    (Cause::SCALER_NOT_RESTORED, scaler_not_restored::rule),
+    (Cause::EMA_NOT_RESTORED, ema_not_restored::rule),
+    (Cause::RNG_NOT_RESTORED, rng_not_restored::rule),
+    (Cause::DATA_POSITION_NOT_RESTORED, data_position_not_restored::rule),
+    (Cause::MODE_NOT_RESTORED, mode_not_restored::rule),
+    (Cause::MISSING_TENSORS, missing_tensors::rule),
+    (Cause::SHAPE_MISMATCH, shape_mismatch::rule),
+    (Cause::REDUCTION_ORDER, reduction_order::rule),
+    (Cause::ROUNDING, rounding::rule),
+    (Cause::STATISTICS_DIFFER, statistics_differ::rule),
+    (Cause::NONDETERMINISTIC, nondeterministic::rule),
+    (Cause::UNEXPLAINED, unexplained::rule),
 ];
+
+impl Case<'_> {
+    /// Tries every rule in turn. `unexplained` is the last, and takes what is left.
+    pub fn solve(&mut self) -> Result<Vec<(Cause, Claim)>> {
+        let mut claims = Vec::new();
+        for &(cause, rule) in RULES.iter().filter(|_| !self.all.is_empty()) {
+            if let Some(claim) = rule(self)? {
+                self.named.push(cause);
+                claims.push((cause, claim));
+            }
+        }
+        Ok(claims)
+    }
+}
+
+impl Cause {
+    /// Every cause, in the order in which they are tried.
+    pub fn all() -> impl Iterator<Item = Self> {
+        RULES.iter().map(|(cause, _)| *cause)
+    }
+
+    /// The cause with this id.
+    pub fn from_id(id: &str) -> Option<Self> {
+        Self::all().find(|cause| cause.id() == id)
+    }
+
+    /// The cause that says that a part of the state did not come back from a checkpoint.
+    pub(crate) fn not_restored(component: Component) -> Option<Self> {
+        Some(match component {
+            Component::Parameters => Self::WEIGHTS_NOT_RESTORED,
+            Component::Statistics => Self::STATISTICS_NOT_RESTORED,
+            Component::Optimizer => Self::OPTIMIZER_NOT_RESTORED,
+            Component::Scheduler => Self::SCHEDULER_NOT_RESTORED,
+            Component::Scaler => Self::SCALER_NOT_RESTORED,
+            Component::Ema => Self::EMA_NOT_RESTORED,
+            Component::Rng => Self::RNG_NOT_RESTORED,
+            Component::Data => Self::DATA_POSITION_NOT_RESTORED,
+            Component::Mode => Self::MODE_NOT_RESTORED,
+            Component::Gradients | Component::Outputs | Component::Other => return None,
+        })
+    }
+}

@@ -1,11 +1,13 @@
 //! The model resumed in the wrong mode.
 
-use crate::diagnose::cause::{Cause, Entry, Fix};
+use crate::Result;
+use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::restoration::not_restored;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const MODE_NOT_RESTORED: Self = Self(&Entry {
+    pub(crate) const MODE_NOT_RESTORED: Self = Self::new(&Description {
         id: "mode-not-restored",
         title: "the model resumed in the wrong mode",
         signature: "A module's training or evaluation mode is absent, as in a fresh start, or \
@@ -19,6 +21,9 @@ impl Cause {
             mxnet: "Run the forward pass under `autograd.record()`, outside any \
                 `autograd.predict_mode()`.",
         },
-        rule: |case| not_restored(case, Component::Mode),
     });
+}
+
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    not_restored(case, Component::Mode)
 }

@@ -2,14 +2,16 @@
 
 use crate::Result;
 use crate::compare::{Damage, Difference, Gap};
-use crate::diagnose::Explanation;
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::{self, count};
+use crate::finding::Explanation;
+use crate::finding::wording;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
+use crate::support::text;
+use crate::support::text::count;
 
 impl Cause {
-    pub(crate) const NON_FINITE: Self = Self(&Entry {
+    pub(crate) const NON_FINITE: Self = Self::new(&Description {
         id: "non-finite",
         title: "the state holds NaN, infinity or a negative variance",
         signature: "One side alone has NaN or infinity in a model, optimizer or EMA tensor or in a \
@@ -26,7 +28,6 @@ impl Cause {
                 `amp.init_trainer` and `amp.scale_loss` with f16, and test the loss before \
                 `trainer.step`.",
         },
-        rule,
     });
 }
 
@@ -47,7 +48,7 @@ struct Found {
     damage: Damage,
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     // Under another scale, or with other weights, an overflow is a consequence.
     let in_step = matches!(case.occasion, Occasion::Pass(passes) if passes.same_scaler && passes.same_weights);
     let gradients = case.all.iter().filter(|tensor| tensor.component == Component::Gradients);
@@ -77,12 +78,12 @@ fn rule(case: &mut Case) -> Result<Option<Claim>> {
 fn describe(case: &Case, Found { difference, side, replica, damage }: &Found) -> String {
     let name = &difference.name;
     let place = match case.occasion {
-        Occasion::Replicas => wording::replicas(&[*replica]),
+        Occasion::Replicas => text::replicas(&[*replica]),
         _ if case.pairing.states[*side].replicas.len() == 1 => case.labels[*side].to_owned(),
         _ => format!("replica {replica} of {}", case.labels[*side]),
     };
     let other = match case.occasion {
-        Occasion::Replicas => wording::replicas(&[difference.pairs[0][1 - side]]),
+        Occasion::Replicas => text::replicas(&[difference.pairs[0][1 - side]]),
         _ => case.labels[1 - side].to_owned(),
     };
     format!("{name} holds {damage} in {place}, and none in {other}.")

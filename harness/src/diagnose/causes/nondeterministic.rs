@@ -1,9 +1,11 @@
 //! Two fresh runs of the command differ.
 
-use crate::diagnose::cause::{Cause, Entry, Fix};
+use crate::Result;
+use crate::diagnose::case::{Case, Claim};
+use crate::finding::{Cause, Description, Fix};
 
 impl Cause {
-    pub(crate) const NONDETERMINISTIC: Self = Self(&Entry {
+    pub(crate) const NONDETERMINISTIC: Self = Self::new(&Description {
         id: "nondeterministic",
         title: "two fresh runs of the command differ",
         signature: "Two fresh runs of one command differ. Only `resume`, which makes both, can see \
@@ -18,6 +20,9 @@ impl Cause {
             mxnet: "Seed `random`, NumPy and `mx.random` before `initialize`. On GPUs, set \
                 `MXNET_ENFORCE_DETERMINISM=1` and `MXNET_CUDNN_AUTOTUNE_DEFAULT=0`.",
         },
-        rule: |_| Ok(None),
     });
+}
+
+pub fn rule(_: &mut Case) -> Result<Option<Claim>> {
+    Ok(None)
 }

@@ -2,12 +2,12 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
-use crate::diagnose::cause::{Cause, Entry, Fix};
 use crate::diagnose::copies::Copies;
-use crate::diagnose::wording::tensors;
+use crate::finding::wording::tensors;
+use crate::finding::{Cause, Description, Fix};
 
 impl Cause {
-    pub(crate) const ONE_REPLICA_KEPT: Self = Self(&Entry {
+    pub(crate) const ONE_REPLICA_KEPT: Self = Self::new(&Description {
         id: "one-replica-kept",
         title: "one replica's state stands in for all",
         signature: "One side's replicas differ, and the other side holds one of them throughout.",
@@ -23,11 +23,10 @@ impl Cause {
                 `gluon.contrib.nn.SyncBatchNorm`, or restore each `data(ctx)` once the Trainer is \
                 initialised.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Some(copies) = Copies::held(case)? else { return Ok(None) };
     let Some(kept) = copies.common_replica() else { return Ok(None) };
     let evidence = format!(

@@ -1,11 +1,13 @@
 //! The optimizer started afresh.
 
-use crate::diagnose::cause::{Cause, Entry, Fix};
+use crate::Result;
+use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::restoration::not_restored;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const OPTIMIZER_NOT_RESTORED: Self = Self(&Entry {
+    pub(crate) const OPTIMIZER_NOT_RESTORED: Self = Self::new(&Description {
         id: "optimizer-not-restored",
         title: "the optimizer started afresh",
         signature: "Optimizer state is absent, as in a fresh start, or otherwise not what was \
@@ -19,6 +21,9 @@ impl Cause {
             mxnet: "Use `trainer.save_states` and `trainer.load_states`. Load the parameters \
                 first: `load_parameters` on a running Trainer discards its momentum.",
         },
-        rule: |case| not_restored(case, Component::Optimizer),
     });
+}
+
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    not_restored(case, Component::Optimizer)
 }

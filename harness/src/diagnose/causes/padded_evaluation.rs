@@ -2,12 +2,12 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::{count, grouped};
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
+use crate::support::text::{count, grouped};
 
 impl Cause {
-    pub(crate) const PADDED_EVALUATION: Self = Self(&Entry {
+    pub(crate) const PADDED_EVALUATION: Self = Self::new(&Description {
         id: "padded-evaluation",
         title: "the evaluation counted some samples twice",
         signature: "The same data was evaluated, and one side counted some of its samples twice.",
@@ -20,11 +20,10 @@ impl Cause {
             mxnet: "Use `last_batch=\"keep\"` and `even_split=False`. With a `DataIter`, leave \
                 out the last `batch.pad` rows.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Occasion::Pass(passes) = case.occasion else { return Ok(None) };
     let mut samples = [0, 1].map(|side| passes.samples(side));
     let counted = samples.each_ref().map(Vec::len);

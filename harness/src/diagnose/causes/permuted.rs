@@ -3,14 +3,14 @@
 use crate::Result;
 use crate::compare::{Difference, Values};
 use crate::diagnose::case::{Case, Claim, constant, owner};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::count;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::{Array, Component};
+use crate::support::text::count;
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 impl Cause {
-    pub(crate) const PERMUTED: Self = Self(&Entry {
+    pub(crate) const PERMUTED: Self = Self::new(&Description {
         id: "permuted",
         title: "the right values are under the wrong names",
         signature: "Tensors hold, bit for bit, what the other side holds under other names. \
@@ -26,11 +26,10 @@ impl Cause {
             mxnet: "Load by name with `load_parameters`. Build the `Trainer` from the same \
                 `collect_params()` as the run that saved, since `load_states` goes by index.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     if !case.may_be_handled() || case.open.is_empty() || case.all.len() < 2 {
         return Ok(None);
     }

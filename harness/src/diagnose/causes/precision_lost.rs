@@ -3,12 +3,13 @@
 use crate::Result;
 use crate::compare::{Difference, Gap, all_blocks, same};
 use crate::diagnose::case::{Case, Claim, is_telling, round};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::{self, fraction};
+use crate::finding::wording;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::{Array, DType, Float8};
+use crate::support::text::fraction;
 
 impl Cause {
-    pub(crate) const PRECISION_LOST: Self = Self(&Entry {
+    pub(crate) const PRECISION_LOST: Self = Self::new(&Description {
         id: "precision-lost",
         title: "the values went through a narrower type",
         signature: "One side is the other rounded to a narrower type, bit for bit.",
@@ -22,11 +23,10 @@ impl Cause {
             mxnet: "Call `save_parameters` before any `cast(\"float16\")`. When training in \
                 f16, set `multi_precision=True` and keep `trainer.save_states`.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     if !case.may_be_handled() {
         return Ok(None);
     }

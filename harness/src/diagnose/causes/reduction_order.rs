@@ -3,12 +3,12 @@
 use crate::Result;
 use crate::compare::{Gap, Verdict};
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::{count, fraction};
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
+use crate::support::text::{count, fraction};
 
 impl Cause {
-    pub(crate) const REDUCTION_ORDER: Self = Self(&Entry {
+    pub(crate) const REDUCTION_ORDER: Self = Self::new(&Description {
         id: "reduction-order",
         title: "the same gradients were added up in another order",
         signature: "The same state and batch entered a step, and the averaged gradient differs by \
@@ -26,7 +26,6 @@ impl Cause {
             mxnet: "Nothing is broken. For the same bits, keep the number of contexts and the \
                 kind of `kvstore`.",
         },
-        rule,
     });
 }
 
@@ -37,7 +36,7 @@ const FLOOR: f64 = 1e-5;
 /// An optimizer can make much of a tiny gradient, so these are not held to any tolerance.
 const UPDATED: &[Component] = &[Component::Gradients, Component::Parameters, Component::Optimizer];
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Occasion::Pass(passes) = case.occasion else { return Ok(None) };
     if !passes.same_state
         || passes.same_samples() == Some(false)

@@ -2,12 +2,12 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
 use crate::diagnose::replicas::disagreement;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const REPLICA_STATISTICS_DIFFER: Self = Self(&Entry {
+    pub(crate) const REPLICA_STATISTICS_DIFFER: Self = Self::new(&Description {
         id: "replica-statistics-differ",
         title: "each replica keeps its own BatchNorm statistics",
         signature: "Replicas are compared with each other, and their models differ in running \
@@ -23,11 +23,10 @@ impl Cause {
             mxnet: "Use `gluon.contrib.nn.SyncBatchNorm`, or give all contexts one value with \
                 `set_data` before you evaluate or save.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     if !matches!(case.occasion, Occasion::Replicas) {
         return Ok(None);
     }

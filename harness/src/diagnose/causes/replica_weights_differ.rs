@@ -2,12 +2,12 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
 use crate::diagnose::replicas::disagreement;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const REPLICA_WEIGHTS_DIFFER: Self = Self(&Entry {
+    pub(crate) const REPLICA_WEIGHTS_DIFFER: Self = Self::new(&Description {
         id: "replica-weights-differ",
         title: "the replicas are no longer one model",
         signature: "Replicas are compared with each other, and differ in parameters. It covers all \
@@ -23,11 +23,10 @@ impl Cause {
             mxnet: "Give one `Trainer` the parameters of all contexts, with a `kvstore` other \
                 than `None`, and load with `load_parameters(file, ctx=contexts)`.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     if !matches!(case.occasion, Occasion::Replicas) {
         return Ok(None);
     }

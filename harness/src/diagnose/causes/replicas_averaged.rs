@@ -2,12 +2,13 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
-use crate::diagnose::cause::{Cause, Entry, Fix};
 use crate::diagnose::copies::{Copies, Source};
-use crate::diagnose::wording::{count, tensors};
+use crate::finding::wording::tensors;
+use crate::finding::{Cause, Description, Fix};
+use crate::support::text::count;
 
 impl Cause {
-    pub(crate) const REPLICAS_AVERAGED: Self = Self(&Entry {
+    pub(crate) const REPLICAS_AVERAGED: Self = Self::new(&Description {
         id: "replicas-averaged",
         title: "the replicas were replaced by their mean",
         signature: "One side's replicas differ, and the other side holds their mean, to a few ULP. \
@@ -23,11 +24,10 @@ impl Cause {
                 `param.data(ctx)` with `nd.save`, or use `gluon.contrib.nn.SyncBatchNorm` and save \
                 one context's.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Some(copies) = Copies::averaged(case)? else { return Ok(None) };
     let ulps = copies.sources().map(|source| match source {
         Source::Mean { ulps, .. } => *ulps,

@@ -2,12 +2,13 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
-use crate::diagnose::cause::{Cause, Entry, Fix};
 use crate::diagnose::copies::{Copies, Source};
-use crate::diagnose::wording::{list, tensors};
+use crate::finding::wording::tensors;
+use crate::finding::{Cause, Description, Fix};
+use crate::support::text::list;
 
 impl Cause {
-    pub(crate) const REPLICAS_MIXED: Self = Self(&Entry {
+    pub(crate) const REPLICAS_MIXED: Self = Self::new(&Description {
         id: "replicas-mixed",
         title: "the state is pieced together from several replicas",
         signature: "One side's replicas differ, and the other side holds some tensors of one and \
@@ -22,11 +23,10 @@ impl Cause {
             mxnet: "Take every parameter's `data(ctx)` from one context, or save each \
                 context's under its own name.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     // Where one replica accounts for them all, `one-replica-kept` has taken them.
     let Some(copies) = Copies::held(case)? else { return Ok(None) };
     let differences = copies.differences();

@@ -1,11 +1,13 @@
 //! The random generators lost their place.
 
-use crate::diagnose::cause::{Cause, Entry, Fix};
+use crate::Result;
+use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::restoration::not_restored;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const RNG_NOT_RESTORED: Self = Self(&Entry {
+    pub(crate) const RNG_NOT_RESTORED: Self = Self::new(&Description {
         id: "rng-not-restored",
         title: "the random generators lost their place",
         signature: "A generator's state is absent, as in a fresh start, or otherwise not what was \
@@ -21,6 +23,9 @@ impl Cause {
             mxnet: "MXNet's generator cannot be saved. Call `mx.random.seed` with a seed made \
                 from the epoch, at every epoch of every run, and save NumPy's and Python's states.",
         },
-        rule: |case| not_restored(case, Component::Rng),
     });
+}
+
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    not_restored(case, Component::Rng)
 }

@@ -3,11 +3,11 @@
 use crate::Result;
 use crate::compare::Verdict;
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::count;
+use crate::finding::{Cause, Description, Fix};
+use crate::support::text::count;
 
 impl Cause {
-    pub(crate) const ROUNDING: Self = Self(&Entry {
+    pub(crate) const ROUNDING: Self = Self::new(&Description {
         id: "rounding",
         title: "the values differ only in their last digits",
         signature: "Every difference is within the tolerance, and no closer signature holds.",
@@ -18,11 +18,10 @@ impl Cause {
                 hardware, the library versions and the number of GPUs, and choose deterministic \
                 algorithms.",
         ),
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     // A real change to one step can be small. It is rounding there only if the gradient says so,
     // or if the two stay close to the end.
     let in_step = matches!(case.occasion, Occasion::Pass(_)) && !case.criteria.unordered_sums;

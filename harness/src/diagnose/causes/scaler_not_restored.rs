@@ -1,11 +1,13 @@
 //! The gradient scaler started afresh.
 
-use crate::diagnose::cause::{Cause, Entry, Fix};
+use crate::Result;
+use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::restoration::not_restored;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const SCALER_NOT_RESTORED: Self = Self(&Entry {
+    pub(crate) const SCALER_NOT_RESTORED: Self = Self::new(&Description {
         id: "scaler-not-restored",
         title: "the gradient scaler started afresh",
         signature: "The gradient scaler's state is absent, as in a fresh start, or otherwise not \
@@ -19,6 +21,9 @@ impl Cause {
             mxnet: "`save_states` leaves out AMP's loss scale. Save it yourself, and set it \
                 again after `amp.init_trainer`.",
         },
-        rule: |case| not_restored(case, Component::Scaler),
     });
+}
+
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    not_restored(case, Component::Scaler)
 }

@@ -1,11 +1,13 @@
 //! The learning-rate schedule lost its place.
 
-use crate::diagnose::cause::{Cause, Entry, Fix};
+use crate::Result;
+use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::restoration::not_restored;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const SCHEDULER_NOT_RESTORED: Self = Self(&Entry {
+    pub(crate) const SCHEDULER_NOT_RESTORED: Self = Self::new(&Description {
         id: "scheduler-not-restored",
         title: "the learning-rate schedule lost its place",
         signature: "The scheduler's state or the learning rate is absent, as in a fresh start, or \
@@ -20,6 +22,9 @@ impl Cause {
             mxnet: "The schedule follows the optimizer's update count: restore it with \
                 `trainer.load_states`, or pass `begin_num_update`.",
         },
-        rule: |case| not_restored(case, Component::Scheduler),
     });
+}
+
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    not_restored(case, Component::Scheduler)
 }

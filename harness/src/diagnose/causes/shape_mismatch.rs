@@ -3,11 +3,11 @@
 use crate::Result;
 use crate::compare::Gap;
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::count;
+use crate::finding::{Cause, Description, Fix};
+use crate::support::text::count;
 
 impl Cause {
-    pub(crate) const SHAPE_MISMATCH: Self = Self(&Entry {
+    pub(crate) const SHAPE_MISMATCH: Self = Self::new(&Description {
         id: "shape-mismatch",
         title: "a tensor has another shape",
         signature: "A name is on both sides, with two shapes, and is no transposition.",
@@ -19,11 +19,10 @@ impl Cause {
                 to change, drop its tensors and its optimizer state from the checkpoint before \
                 loading.",
         ),
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let applies = !matches!(case.occasion, Occasion::Aftermath);
     let tensors = case.take(|tensor| applies && matches!(tensor.gap, Gap::Shapes(_)));
     let evidence = match tensors.len() {

@@ -3,12 +3,12 @@
 use crate::Result;
 use crate::compare::Difference;
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::tensors;
+use crate::finding::wording::tensors;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const STATISTICS_DIFFER: Self = Self(&Entry {
+    pub(crate) const STATISTICS_DIFFER: Self = Self::new(&Description {
         id: "statistics-differ",
         title: "the weights agree and the BatchNorm statistics do not",
         signature: "Two states differ in running statistics alone, and no closer signature holds.",
@@ -22,11 +22,10 @@ impl Cause {
             mxnet: "Compare the same context, or use `gluon.contrib.nn.SyncBatchNorm`. Keep \
                 forwards that are not training outside `autograd.record()`.",
         },
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     if matches!(case.occasion, Occasion::Pass(passes) if passes.other_forward()) {
         return Ok(None);
     }

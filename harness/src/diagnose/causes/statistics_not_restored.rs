@@ -1,11 +1,13 @@
 //! The BatchNorm statistics did not come back from the checkpoint.
 
-use crate::diagnose::cause::{Cause, Entry, Fix};
+use crate::Result;
+use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::restoration::not_restored;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const STATISTICS_NOT_RESTORED: Self = Self(&Entry {
+    pub(crate) const STATISTICS_NOT_RESTORED: Self = Self::new(&Description {
         id: "statistics-not-restored",
         title: "the BatchNorm statistics did not come back from the checkpoint",
         signature: "Running statistics are absent, as in a fresh start, or otherwise not what was \
@@ -20,6 +22,9 @@ impl Cause {
             mxnet: "Use `save_parameters`, and do not filter on `grad_req`. With the Module \
                 API, pass `aux_params` as well as `arg_params`.",
         },
-        rule: |case| not_restored(case, Component::Statistics),
     });
+}
+
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    not_restored(case, Component::Statistics)
 }

@@ -3,13 +3,13 @@
 use crate::Result;
 use crate::compare::{Gap, Values, same};
 use crate::diagnose::case::{Case, Claim, constant};
-use crate::diagnose::cause::{Cause, Entry, Fix};
-use crate::diagnose::wording::count;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Array;
+use crate::support::text::count;
 use replicheck_kernels::digest;
 
 impl Cause {
-    pub(crate) const TRANSPOSED: Self = Self(&Entry {
+    pub(crate) const TRANSPOSED: Self = Self::new(&Description {
         id: "transposed",
         title: "a tensor's axes are in another order",
         signature: "A tensor holds the other side's values with its axes in another order.",
@@ -22,14 +22,13 @@ impl Cause {
             mxnet: "Convert where the weights cross over: `nd.transpose(weight, axes)`, to \
                 `[out, in, ...]`.",
         },
-        rule,
     });
 }
 
 /// Beyond this there are too many orders to try, and no layout in use.
 const MOST_AXES: usize = 5;
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let mut found = Vec::new();
     for difference in case.open.iter().filter(|_| case.may_be_handled()) {
         let few = matches!(&difference.gap, Gap::Values { distance, .. } if distance.differing < 2);

@@ -2,16 +2,17 @@
 
 use crate::Result;
 use crate::compare::{Difference, Gap};
-use crate::diagnose::Explanation;
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::cause::{Cause, Entry, Fix};
 use crate::diagnose::passes::Passes;
 use crate::diagnose::replicas::split_side;
-use crate::diagnose::wording::{self, count};
+use crate::finding::Explanation;
+use crate::finding::wording;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
+use crate::support::text::count;
 
 impl Cause {
-    pub(crate) const UNEXPLAINED: Self = Self(&Entry {
+    pub(crate) const UNEXPLAINED: Self = Self::new(&Description {
         id: "unexplained",
         title: "no known cause fits",
         signature: "None of the other signatures holds.",
@@ -22,11 +23,10 @@ impl Cause {
             "Start from the first difference: whatever set that tensor is what differs. \
                 `-v` lists every tensor, and `--html` shows how far each is off.",
         ),
-        rule,
     });
 }
 
-fn rule(case: &mut Case) -> Result<Option<Claim>> {
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let tensors = case.take(|_| true);
     if tensors.is_empty() {
         return Ok(None);

@@ -1,11 +1,13 @@
 //! The weights did not come back from the checkpoint.
 
-use crate::diagnose::cause::{Cause, Entry, Fix};
+use crate::Result;
+use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::restoration::not_restored;
+use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
 impl Cause {
-    pub(crate) const WEIGHTS_NOT_RESTORED: Self = Self(&Entry {
+    pub(crate) const WEIGHTS_NOT_RESTORED: Self = Self::new(&Description {
         id: "weights-not-restored",
         title: "the weights did not come back from the checkpoint",
         signature: "Parameters are absent, as in a fresh start, or otherwise not what was saved. \
@@ -22,6 +24,9 @@ impl Cause {
             mxnet: "Call `load_parameters(file, ctx=contexts)` with `allow_missing=False`, and \
                 no `initialize(force_reinit=True)` after it.",
         },
-        rule: |case| not_restored(case, Component::Parameters),
     });
+}
+
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    not_restored(case, Component::Parameters)
 }

@@ -8,14 +8,14 @@ use std::cell::RefCell;
 use super::{Remote, kink, rounding, ruler};
 use crate::Result;
 use crate::compare::{Difference, Verdict};
-use crate::diagnose::wording::count;
-use crate::diagnose::{Finding, First};
 use crate::engine::native::Native;
 use crate::engine::{Call, Engine, Replicas, Trace};
-use crate::history::Moment;
-use crate::report::{Check, CheckKind, FrameworkRun};
+use crate::finding::{Check, CheckKind, Finding, First};
+use crate::report::FrameworkRun;
 use crate::scenario::Job;
 use crate::state::Component;
+use crate::state::history::Moment;
+use crate::support::text::count;
 
 pub struct Paired<'a> {
     native: Native<'a>,

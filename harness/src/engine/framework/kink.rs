@@ -6,9 +6,9 @@
 use super::{rounding, ruler};
 use crate::Result;
 use crate::engine::{Call, Engine, Replicas};
-use crate::random::Key;
 use crate::scenario::Job;
 use crate::state::{Array, Component};
+use crate::support::random::Key;
 
 const TRIES: usize = 32;
 

@@ -12,10 +12,10 @@ use super::{Framework, Host};
 use crate::Result;
 use crate::engine::native::mean;
 use crate::engine::{Call, Engine, Replicas, Spread, Trace};
-use crate::history::{Moment, PassTrace};
 use crate::report::FrameworkRun;
 use crate::scenario::format::Strategy;
 use crate::scenario::{Job, Plan};
+use crate::state::history::{Moment, PassTrace};
 use crate::state::{Array, Changes, Component, DType, State, Tensors, names};
 
 pub struct Remote<'a> {

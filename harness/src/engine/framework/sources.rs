@@ -1,6 +1,6 @@
 //! The worker's Python, as a folder that an interpreter can run.
 
-use crate::process::Sources;
+use crate::support::process::Sources;
 
 macro_rules! worker {
     ($($path:literal,)*) => {

@@ -12,7 +12,7 @@ use super::sources::SOURCES;
 use super::wire::Frame;
 use crate::devices::{DeviceChoice, USUAL_PYTHON};
 use crate::engine::EngineOptions;
-use crate::process::{Ending, Scratch, Tree};
+use crate::support::process::{Ending, Scratch, Tree};
 use crate::{Error, Result};
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(300);

@@ -6,10 +6,10 @@ use super::samples::{Samples, Scores, mean};
 use super::{Native, enter, holding, shares_statistics};
 use crate::Result;
 use crate::engine::{Replicas, Spread, Trace};
-use crate::history::{LayerTrace, PassTrace};
 use crate::model::{Declared, Held, Layer, Layout, Mode, Pass};
 use crate::scenario::Job;
 use crate::scenario::format::{Eval, Narrow};
+use crate::state::history::{LayerTrace, PassTrace};
 use crate::state::{Array, Changes, Component, names};
 
 /// The elements that the widest layer makes at a time, where samples do not affect each other.

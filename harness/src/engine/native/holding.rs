@@ -7,8 +7,8 @@ use std::sync::Arc;
 use replicheck_kernels::{Device, Tensor};
 
 use crate::model::{Declared, Held, Model, Role};
-use crate::state::{Array, DType, State, Tensors};
-use crate::{Error, Result, resident};
+use crate::state::{Array, DType, State, Tensors, resident};
+use crate::{Error, Result};
 
 /// Moves to the devices what a fresh start, a load or an edit left on the host. Equal tensors
 /// become one, so that replicas which hold the same weights run as one.

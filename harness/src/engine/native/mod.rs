@@ -10,14 +10,13 @@ mod update;
 use replicheck_kernels::{Device, Tensor};
 
 use super::{Call, Engine, Replicas, Trace};
+use crate::Result;
 use crate::compare::Verdict;
 use crate::devices::Hardware;
-use crate::diagnose::Finding;
-use crate::report::{Check, CheckKind};
+use crate::finding::{Check, CheckKind, Finding};
 use crate::scenario::format::Strategy;
 use crate::scenario::{Job, Plan};
-use crate::state::{Component, State};
-use crate::{Result, resident};
+use crate::state::{Component, State, resident};
 use samples::Samples;
 pub(super) use samples::mean;
 

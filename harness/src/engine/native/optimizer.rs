@@ -6,10 +6,10 @@ use replicheck_kernels::math::power;
 use replicheck_kernels::{Kernel, Map, Method, Tensor, Update};
 
 use super::holding::tensor;
+use crate::Result;
 use crate::model::Declared;
 use crate::scenario::format::{Optimizer, Rule};
-use crate::state::{Array, Changes, DType, Tensors};
-use crate::{Result, resident};
+use crate::state::{Array, Changes, DType, Tensors, resident};
 
 /// `keys` names the parameter's state. Whatever of it is absent starts from zero, as in PyTorch.
 pub fn step(

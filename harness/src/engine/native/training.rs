@@ -5,13 +5,13 @@ use replicheck_kernels::collective::add;
 
 use super::samples::mean;
 use super::{Native, enter, holding, shares_statistics, update};
+use crate::Result;
 use crate::engine::{Feed, Replicas, Spread, Trace};
-use crate::history::PassTrace;
 use crate::model::{Layer, Layout, Mode, Pass};
 use crate::scenario::Job;
 use crate::scenario::format::{Narrow, Strategy};
-use crate::state::{Array, Component, DType, State, names};
-use crate::{Result, resident};
+use crate::state::history::PassTrace;
+use crate::state::{Array, Component, DType, State, names, resident};
 
 /// By slot, then gradient group.
 type Gradients = Vec<Vec<Option<Tensor>>>;

@@ -6,12 +6,12 @@ use replicheck_kernels::{self as kernels, Map, Planes, Tensor};
 use super::holding::tensor;
 use super::optimizer;
 use super::samples::download;
+use crate::Result;
 use crate::engine::Replicas;
 use crate::model::{Model, Role};
 use crate::scenario::Job;
 use crate::scenario::format::{Ema, GradScaler, Strategy};
-use crate::state::{Array, Changes, Component, DType, State, Tensors, names};
-use crate::{Result, resident};
+use crate::state::{Array, Changes, Component, DType, State, Tensors, names, resident};
 
 pub fn after_backward(model: &Model, job: &Job, replicas: &mut Replicas) -> Result<()> {
     use Component::{Gradients, Optimizer, Parameters, Scaler, Scheduler};

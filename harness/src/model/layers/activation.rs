@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::keys::Checked;
 use crate::model::{Backward, Builder, Layer, Pass};
+use crate::support::keys::Checked;
 
 #[derive(Clone, Copy)]
 pub struct Activation {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::weighted::Weighted;
 use super::window::fitted;
-use crate::keys::{self, Checked, Pair};
 use crate::model::Builder;
+use crate::support::keys::{self, Checked, Pair};
 
 /// A convolution of `[channels, height, width]`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

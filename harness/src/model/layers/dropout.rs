@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::keys::{self, Checked};
 use crate::model::{Backward, Builder, Layer, Pass};
+use crate::support::keys::{self, Checked};
 
 /// In training, sets elements to zero at random and scales the rest up.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

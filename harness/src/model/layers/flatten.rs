@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::keys::Checked;
 use crate::model::{Backward, Builder, Layer, Pass};
+use crate::support::keys::Checked;
 
 /// Makes each sample one row of features.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

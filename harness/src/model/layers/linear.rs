@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::weighted::Weighted;
-use crate::keys::{self, Checked};
 use crate::model::Builder;
+use crate::support::keys::{self, Checked};
 
 /// A fully connected layer over `[features]`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

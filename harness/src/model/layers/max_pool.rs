@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::window::fitted;
 use crate::Result;
-use crate::keys::{self, Checked, Pair};
 use crate::model::{Backward, Builder, Layer, Pass};
+use crate::support::keys::{self, Checked, Pair};
 
 /// The largest element in each window, over a plane or a length.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

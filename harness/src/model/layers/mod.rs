@@ -17,7 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Builder, Layer};
-use crate::keys::Checked;
+use crate::support::keys::Checked;
 
 /// A layer.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::LayerKeys;
 use crate::Result;
-use crate::keys::{self, Checked, Problem, Within};
 use crate::model::{Backward, Builder, Chain, Layer, Pass};
+use crate::support::keys::{self, Checked, Problem, Within};
 
 /// shortcut(x) + scale · body(x).
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

@@ -10,8 +10,8 @@ use super::activation::{ReluKeys, SigmoidKeys};
 use super::global_avg_pool::GlobalAvgPoolKeys;
 use super::linear::LinearKeys;
 use crate::Result;
-use crate::keys::{self, Checked};
 use crate::model::{Backward, Builder, Chain, Layer, Pass};
+use crate::support::keys::{self, Checked};
 
 /// x · sigmoid(fc2(relu(fc1(channel means)))), with the linear layers `NAME.fc1` and `NAME.fc2`.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

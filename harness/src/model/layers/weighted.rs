@@ -7,8 +7,8 @@ use replicheck_kernels::order::Leaves;
 use replicheck_kernels::{self as kernels, Conv, Kernel, Map, Planes, Tensor};
 
 use crate::Result;
-use crate::keys::Checked;
 use crate::model::{Backward, Builder, Layer, Pass, Role, Slot, Start};
+use crate::support::keys::Checked;
 
 #[derive(Clone, Copy)]
 pub struct Weighted {

@@ -2,8 +2,8 @@
 
 use replicheck_kernels::Window;
 
-use crate::keys::{Checked, Problem};
 use crate::model::Builder;
+use crate::support::keys::{Checked, Problem};
 
 /// Refuses a window that has no place in the padded input.
 pub fn fitted(builder: &Builder, window: Window) -> Checked<Window> {

@@ -7,10 +7,11 @@ use minijinja::value::Serde;
 use serde_json::{Value, json};
 
 use super::model::{Body, Check, Listing, ScenarioResult};
-use super::words::{self, printable};
+use super::words;
 use crate::compare::{Difference, Verdict};
-use crate::diagnose::wording::{self, fraction, runs};
-use crate::diagnose::{Charts, Explanation, Finding};
+use crate::finding::{Charts, Explanation, Finding, wording};
+use crate::support::text;
+use crate::support::text::{fraction, printable, runs};
 use crate::{Error, Result};
 use plot::{Curve, plot};
 
@@ -166,7 +167,7 @@ fn plots(charts: &Charts, sides: &[String; 2]) -> Value {
     let loss = plot("training loss", &losses.collect::<Vec<_>>(), &charts.marks);
     let statistics = charts.statistics.iter().filter_map(|channel| {
         let curves = channel.curves.iter().map(|(&[side, replica], points)| {
-            let label = format!("{} of {}", wording::replicas(&[replica]), sides[side]);
+            let label = format!("{} of {}", text::replicas(&[replica]), sides[side]);
             Curve { label, side, series: replica, points }
         });
         let title = format!("{}[{}]", channel.tensor, channel.index);

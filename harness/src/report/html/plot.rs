@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::diagnose::charts::Mark;
-use crate::diagnose::wording::told_apart;
+use crate::finding::Mark;
+use crate::support::text::told_apart;
 
 /// The edges of the area inside the axes, in a picture of 360 by 180.
 const LEFT: f64 = 52.0;

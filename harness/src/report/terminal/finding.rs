@@ -4,9 +4,10 @@ use anstyle::Style;
 
 use super::screen::{BAD, BOLD, DOUBTFUL, FAINT, GOOD, MARGIN, NAME, PLAIN, Screen};
 use crate::compare::{Difference, Verdict};
-use crate::diagnose::wording::{self, count, grouped};
-use crate::diagnose::{Cause, Explanation, Finding};
+use crate::finding::{Cause, Explanation, Finding, wording};
 use crate::report::{Listing, words};
+use crate::support::text;
+use crate::support::text::{count, grouped};
 
 /// Rows of tensors that a short report shares out among its groups.
 const ROWS: usize = 8;
@@ -92,7 +93,7 @@ impl Screen {
                     String::new()
                 };
                 let replicas =
-                    if by_replica { wording::replicas(&tensor.replicas()) } else { String::new() };
+                    if by_replica { text::replicas(&tensor.replicas()) } else { String::new() };
                 rows.push((
                     PLAIN,
                     vec![

@@ -3,11 +3,12 @@
 mod finding;
 mod screen;
 
-use super::model::{Answer, Body, Check, CheckKind, ScenarioResult};
+use super::model::{Answer, Body, ScenarioResult};
 use super::{printable, words};
 use crate::Error;
-use crate::diagnose::Cause;
-use crate::diagnose::wording::{count, list};
+use crate::finding::Cause;
+use crate::finding::{Check, CheckKind};
+use crate::support::text::{count, list};
 use screen::{BAD, BOLD, FAINT, GOOD, NAME, PLAIN, Screen};
 
 /// The width of text that goes to no terminal.

@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use console::{measure_text_width as width, truncate_str};
 
-use crate::report::words::{one_line, printable};
+use crate::support::text::{one_line, printable};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = PLAIN.bold();

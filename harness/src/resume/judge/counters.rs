@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::timeline::Timeline;
-use crate::diagnose::wording::list;
+use crate::support::text::list;
 
 /// A sentence to append to others, or nothing.
 pub fn evidence(timeline: Timeline) -> String {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::timeline::{Moment, Timeline};
 use super::{convict, counters, states};
-use crate::diagnose::{Cause, Finding};
+use crate::finding::{Cause, Finding};
 use crate::resume::record::{Kind, Part, Trait};
 
 pub fn explain(finding: &mut Finding, timeline: Timeline) {

@@ -8,12 +8,12 @@ use super::{SIDES, convict, counters, entry, states};
 use crate::Result;
 use crate::checkpoint::{self, join};
 use crate::compare::{Criteria, Difference, Gap, Naming, Pairing, Verdict};
-use crate::diagnose::wording::{self, count, list};
-use crate::diagnose::{Cause, Finding, First};
+use crate::finding::{Cause, Finding, First, wording};
 use crate::resume::record::Record;
 use crate::resume::run::Run;
 use crate::resume::saves::unnumbered;
 use crate::state::{Component, State, Tensors};
+use crate::support::text::{count, list};
 
 /// Words in the names of what a checkpoint says about its own making.
 const CIRCUMSTANCES: [&str; 14] = [

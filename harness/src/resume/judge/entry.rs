@@ -5,10 +5,11 @@ use super::timeline::Timeline;
 use super::{SIDES, blank, convict, corroborate, loads, step};
 use crate::Result;
 use crate::compare::{Criteria, Verdict};
-use crate::diagnose::wording::list;
-use crate::diagnose::{self, Cause, Finding, Side};
+use crate::diagnose::{self, Side};
+use crate::finding::{Cause, Finding};
 use crate::resume::record::{Part, Record};
 use crate::state::{Component, State};
+use crate::support::text::list;
 
 pub fn compare(timeline: Timeline, whole: &Record, scope: Scope) -> Result<Finding> {
     let entering = states::entering(timeline, whole, scope)?;

@@ -3,7 +3,7 @@
 use super::timeline::{Stage, Timeline};
 use super::{blank, convict, inputs};
 use crate::compare::Verdict;
-use crate::diagnose::{Cause, Finding};
+use crate::finding::{Cause, Finding};
 use crate::resume::record::{Part, Record, Trait};
 
 /// The finding, if two runs from the start differ.

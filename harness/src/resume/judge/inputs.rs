@@ -3,9 +3,9 @@
 use super::timeline::{Moment, Timeline};
 use super::{convict, counters};
 use crate::compare::Verdict;
-use crate::diagnose::wording::list;
-use crate::diagnose::{Cause, Finding};
+use crate::finding::{Cause, Finding};
 use crate::resume::record::{Part, Pass, Trait};
+use crate::support::text::list;
 
 const GLOBAL_GENERATORS: [&str; 4] = ["python", "numpy", "torch", "cuda"];
 

@@ -2,9 +2,10 @@
 
 use super::timeline::Timeline;
 use super::{SIDES, blank, convict, corroborate};
-use crate::diagnose::wording::{clause, count, list, runs, widest};
-use crate::diagnose::{Cause, Finding};
+use crate::finding::wording::{clause, widest};
+use crate::finding::{Cause, Finding};
 use crate::resume::record::{Load, Part, Rank, Trait};
+use crate::support::text::{count, list, runs};
 
 /// The finding for a run that did not resume at all. It would otherwise have every cause at once.
 pub fn fresh_start(timeline: Timeline) -> Option<Finding> {

@@ -23,7 +23,7 @@ use super::run::Run;
 use super::saves::Save;
 use crate::Result;
 use crate::compare::{Difference, Gap, Verdict};
-use crate::diagnose::{Cause, Finding, First};
+use crate::finding::{Cause, Finding, First};
 use states::Scope;
 use timeline::{Moment, Parting, Stage};
 

@@ -4,9 +4,10 @@ use super::timeline::{Moment, Parting, Stage, Timeline};
 use super::{convict, counters, entry, inputs, loads, states};
 use crate::Result;
 use crate::compare::{Criteria, Verdict};
-use crate::diagnose::wording::{list, told_apart};
-use crate::diagnose::{self, Cause, Finding, First};
+use crate::diagnose;
+use crate::finding::{Cause, Finding, First};
 use crate::resume::record::{Kind, Part, Record, Update};
+use crate::support::text::{list, told_apart};
 
 pub fn explain(finding: &mut Finding, timeline: Timeline, Parting { at, stage }: Parting) {
     explain_settings(finding, timeline, at);
@@ -146,7 +147,7 @@ pub fn explain_rounding(
     };
     let criteria = Criteria {
         rtol: actual.iter().map(|value| rtol(&value.dtype)).fold(0.0, f64::max),
-        only: vec![crate::pattern::Pattern("*".into())],
+        only: vec![crate::support::pattern::Pattern("*".into())],
         ..Criteria::default()
     };
     let states = states::of_values(whole, at.rank, [actual, expected]);

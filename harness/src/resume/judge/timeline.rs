@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use crate::diagnose::wording::{count, told_apart};
 use crate::resume::record::{Part, Pass, Rank, Record, Trait, Update};
+use crate::support::text::{count, told_apart};
 
 /// A run, and the stretch of another that it should repeat.
 #[derive(Clone, Copy)]

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use super::Options;
 use super::record::Record;
 use super::saves::{self, Save};
-use crate::process::{Ending, Scratch, Tree, search_path_with};
+use crate::support::process::{Ending, Scratch, Tree, search_path_with};
 use crate::{Error, Progress, Result};
 
 /// Where the runs happen. Each has the same `{out}`, since checkpoints often hold their own path.

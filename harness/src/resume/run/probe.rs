@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::process::Sources;
+use crate::support::process::Sources;
 
 macro_rules! embedded {
     ($($path:literal,)*) => {

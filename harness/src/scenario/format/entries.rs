@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::Narrow;
 use crate::compare::Criteria;
-use crate::keys::{self, Checked, Numbers, Patterns};
+use crate::support::keys::{self, Checked, Numbers, Patterns};
 
 /// One thing done to a job.
 #[derive(Clone, Deserialize, JsonSchema)]

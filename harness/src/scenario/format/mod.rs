@@ -16,8 +16,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Table;
 
-use crate::keys::{self, Numbers};
 use crate::model::LayerKeys;
+use crate::support::keys::{self, Numbers};
 
 /// The newest version of the format.
 pub const VERSION: i64 = 1;

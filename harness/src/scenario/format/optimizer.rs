@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::keys::{self, Checked};
+use crate::support::keys::{self, Checked};
 
 /// An optimizer, with PyTorch's keys and defaults. Default: `sgd`, with lr 0.1.
 #[derive(Clone, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use replicheck_kernels::math::cos_pi;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::keys::{self, Checked};
+use crate::support::keys::{self, Checked};
 
 /// A schedule for the learning rate, stepped after every training step.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Optimizer, Scheduler};
-use crate::keys::{self, Checked, MOST_ELEMENTS, Patterns, Within};
 use crate::state::DType;
+use crate::support::keys::{self, Checked, MOST_ELEMENTS, Patterns, Within};
 
 pub const MOST_REPLICAS: usize = 65_536;
 

@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use toml::{Table, Value};
 
 use super::{Job, Plan};
-use crate::keys::{Checked, Problem, Within, did_you_mean};
 use crate::scenario::format::{Optimizer, Scenario, Training};
 use crate::scenario::text;
 use crate::scenario::variants::{Choice, Combination};
+use crate::support::keys::{Checked, Problem, Within};
+use crate::support::text::did_you_mean;
 
 pub struct Cast<'a> {
     pub scenario: &'a Scenario,

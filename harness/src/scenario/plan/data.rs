@@ -2,11 +2,11 @@
 
 use super::synthetic;
 use crate::checkpoint;
-use crate::keys::{self, Checked, MOST_ELEMENTS, Numbers, Problem, Within, some_of};
 use crate::model::Model;
 use crate::scenario::Source;
 use crate::scenario::format::{DataKeys, Loss};
 use crate::state::{Array, DType, Tensors};
+use crate::support::keys::{self, Checked, MOST_ELEMENTS, Numbers, Problem, Within, some_of};
 
 pub struct Data {
     /// The table that holds it: `data` or `eval_data`.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::Plan;
-use crate::keys::{self, Checked, MOST_ELEMENTS, Problem};
 use crate::model::{Declared, Model, Normalizer, Role, Slot};
 use crate::scenario::format::{
     Loss, Sharing, Strategy, SyncGradient, Training, Variance, Weighting,
 };
 use crate::state::{Array, DType, State, Tensors, names};
+use crate::support::keys::{self, Checked, MOST_ELEMENTS, Problem};
 use crate::{Error, Result};
 
 pub struct Job {

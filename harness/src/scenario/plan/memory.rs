@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use indicatif::HumanBytes;
 
 use super::{Job, Plan, Step, Task};
-use crate::keys::{Checked, Problem};
 use crate::model::Role;
 use crate::scenario::format::Training;
+use crate::support::keys::{Checked, Problem};
 
 /// Bytes that the history keeps of a step, apart from its replicas' digests.
 const MOMENT: f64 = 1000.0;

@@ -22,10 +22,10 @@ use super::format::{self, Scenario};
 use super::variants::{self, Combination};
 use super::{Source, fingerprint, text};
 use crate::Result;
-use crate::history::{named_digest, short};
-use crate::keys::{self, Checked, Problem, Within};
 use crate::model::{Builder, Model};
+use crate::state::history::{named_digest, short};
 use crate::state::{State, Tensors};
+use crate::support::keys::{self, Checked, Problem, Within};
 use cast::Cast;
 
 pub struct Plan {

@@ -2,10 +2,11 @@
 
 use super::job::Form;
 use super::{Job, Plan};
-use crate::diagnose::Cause;
-use crate::keys::{self, Checked, MOST_ELEMENTS, Patterns, Problem, did_you_mean};
+use crate::finding::Cause;
 use crate::scenario::format::{Assert, Eval, Expectation, Loading, Perturb, Saving, Terms};
 use crate::state::{Component, names};
+use crate::support::keys::{self, Checked, MOST_ELEMENTS, Patterns, Problem};
+use crate::support::text::did_you_mean;
 
 #[derive(Clone, Copy)]
 pub struct Rules<'a> {

@@ -1,13 +1,14 @@
 //! What a fresh job holds.
 
 use super::{Job, Plan};
-use crate::keys::{Checked, Problem, Within, did_you_mean, some_of};
 use crate::model::{Declared, Model, Role, Start};
-use crate::pattern::Pattern;
-use crate::random::Key;
 use crate::scenario::Source;
 use crate::scenario::format::ModelKeys;
 use crate::state::{Array, Component, DType, State, Tensors, names};
+use crate::support::keys::{Checked, Problem, Within, some_of};
+use crate::support::pattern::Pattern;
+use crate::support::random::Key;
+use crate::support::text::did_you_mean;
 use crate::{Result, checkpoint};
 
 /// The tensors that `weights` and `fill` give, under their names in a state.
@@ -39,7 +40,7 @@ fn weights(model: &Model, source: &Source, file: &str) -> Checked<Tensors> {
     };
     let unexpected: Vec<String> =
         found.keys().filter(|name| !known(name)).map(|name| short(name)).collect();
-    if let Some(mismatch) = crate::keys::mismatch(&missing, &unexpected) {
+    if let Some(mismatch) = crate::support::keys::mismatch(&missing, &unexpected) {
         return Err(Problem::new(format!("`{file}` does not fit the model: {mismatch}")));
     }
     for tensor in &model.tensors {

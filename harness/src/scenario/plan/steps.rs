@@ -6,8 +6,9 @@ use super::Plan;
 use super::cast::Cast;
 use super::rules::Rules;
 use crate::checkpoint;
-use crate::keys::{self, Checked, Problem, Within, did_you_mean};
 use crate::scenario::format::*;
+use crate::support::keys::{self, Checked, Problem, Within};
+use crate::support::text::did_you_mean;
 
 /// The most entries carried out in a run, each training step counting as one.
 const MOST_STEPS: u64 = 10_000_000;

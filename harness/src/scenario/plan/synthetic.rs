@@ -1,8 +1,8 @@
 //! Data that is drawn from the seed, and that a model can learn.
 
 use crate::model::Model;
-use crate::random::Key;
 use crate::state::{Array, DType};
+use crate::support::random::Key;
 
 /// Labels travel as `f32`, which holds every whole number up to here.
 pub const MOST_CLASSES: usize = 1 << 24;

@@ -13,7 +13,8 @@ use serde::de::{
 use serde::forward_to_deserialize_any;
 use toml::{Table, Value};
 
-use crate::keys::{Checked, Problem, Within, did_you_mean};
+use crate::support::keys::{Checked, Problem, Within};
+use crate::support::text::did_you_mean;
 
 const TAKE_THE_REST: [&str; 3] = ["do", "type", "*"];
 

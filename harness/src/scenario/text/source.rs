@@ -11,7 +11,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table};
 
-use crate::keys::Problem;
+use crate::support::keys::Problem;
 use crate::{Error, Result};
 
 const MOST_MEBIBYTES: u64 = 32;

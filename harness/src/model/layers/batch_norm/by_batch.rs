@@ -12,9 +12,9 @@ use replicheck_kernels::{self as kernels, Groups, Kernel, Map, Tensor};
 use super::running::Measured;
 use super::{BatchNorm, Used};
 use crate::Result;
-use crate::history::BatchStatistics;
 use crate::model::pass::Run;
 use crate::model::{Backward, Pass};
+use crate::state::history::BatchStatistics;
 
 /// How a shard lies among the groups.
 enum Place {

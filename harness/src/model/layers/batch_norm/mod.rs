@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::keys::{self, Checked};
 use crate::model::{Backward, Builder, Layer, Normalizer, Pass, Role, Slot, Start};
+use crate::support::keys::{self, Checked};
 use running::Running;
 
 /// Batch normalisation over the first axis of a sample.

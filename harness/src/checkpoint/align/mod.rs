@@ -1,0 +1,171 @@
+//! Which leaf of one checkpoint is which of another, where their names differ.
+//!
+//! Leaves are paired in rounds, the surest first, and a round sees only what is still unpaired.
+//! Every round that pairs or drops something says so.
+
+mod nesting;
+mod omissions;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::input::Input;
+use crate::checkpoint::Contents;
+use crate::checkpoint::roles::{Parts, Respelling, Slots, below, respell};
+
+/// The outcome: a common name for each leaf that is compared.
+pub struct Alignment {
+    /// For each side, from its own names. They are the first side's wherever it has the leaf.
+    pub names: [HashMap<Arc<str>, String>; 2],
+    /// Whether all that was paired had one name already.
+    pub is_exact: bool,
+    /// The evidence of a wrapper's prefix.
+    pub prefix: Option<String>,
+    pub notes: Vec<String>,
+}
+
+struct Side<'a> {
+    label: &'a str,
+    contents: Contents,
+    parts: Parts,
+    slots: Slots,
+    /// What is neither paired nor dropped yet.
+    unpaired: IndexSet<Arc<str>>,
+}
+
+type Pair = [Arc<str>; 2];
+
+struct Aligner<'a> {
+    sides: [Side<'a>; 2],
+    pairs: Vec<Pair>,
+    prefix: Option<String>,
+    notes: Vec<String>,
+}
+
+pub fn align(inputs: [&Input; 2]) -> Alignment {
+    let sides = inputs.map(|input| {
+        let contents = input.union();
+        let (parts, unpaired) = (Parts::of(&contents), contents.leaves.keys().cloned().collect());
+        Side { label: &input.label, slots: Slots::of(&contents, &parts), contents, parts, unpaired }
+    });
+    let mut aligner = Aligner { sides, pairs: Vec::new(), prefix: None, notes: Vec::new() };
+    aligner.pair_by(|_, _, name| Some(name.into()));
+    aligner.pair_models(["", ""]);
+    aligner.pair_nested();
+    aligner.pair_parts();
+    aligner.drop_incomparable();
+    aligner.finish()
+}
+
+impl Aligner<'_> {
+    /// Pairs the leaves that have one key, where no other leaf of either side has it too.
+    fn pair_by(&mut self, key: impl Fn(usize, &Side, &str) -> Option<String>) -> Vec<Pair> {
+        let [first, second] = [0, 1].map(|index| {
+            let (side, mut keyed) = (&self.sides[index], IndexMap::new());
+            for name in &side.unpaired {
+                if let Some(key) = key(index, side, name) {
+                    keyed.entry(key).and_modify(|only| *only = None).or_insert(Some(name.clone()));
+                }
+            }
+            keyed
+        });
+        let pairs =
+            first.into_iter().filter_map(|(key, name)| Some([name?, second.get(&key)?.clone()?]));
+        let pairs: Vec<Pair> = pairs.collect();
+        for (index, side) in self.sides.iter_mut().enumerate() {
+            let paired: IndexSet<_> = pairs.iter().map(|pair| &pair[index]).collect();
+            side.unpaired.retain(|name| !paired.contains(name));
+        }
+        self.pairs.extend_from_slice(&pairs);
+        pairs
+    }
+
+    /// Pairs what lies below a path of each side, whatever its spelling.
+    fn pair_models(&mut self, paths: [&str; 2]) -> Vec<Pair> {
+        let key = |index: usize, name: &str, without: Option<Respelling>| {
+            let respellings = Respelling::ALL.into_iter().filter(|&one| Some(one) != without);
+            Some(respell(below(name, paths[index])?, respellings))
+        };
+        let pairs = self.pair_by(|index, _, name| key(index, name, None));
+        for respelling in Respelling::ALL {
+            let is_needed =
+                |[a, b]: &&Pair| key(0, a, Some(respelling)) != key(1, b, Some(respelling));
+            let sentence = self.sentence(respelling.description(), pairs.iter().filter(is_needed));
+            match respelling {
+                Respelling::Wrappers => self.prefix = self.prefix.take().or(sentence),
+                _ => self.notes.extend(sentence.map(|sentence| sentence + ".")),
+            }
+        }
+        pairs
+    }
+
+    /// Pairs an optimizer, a scheduler, a scaler or an average that each side keeps elsewhere.
+    fn pair_parts(&mut self) {
+        type Path = fn(&Parts) -> Option<&String>;
+        let parts: [(&str, Path); 4] = [
+            ("optimizers", |parts| {
+                parts.optimizers.first().filter(|_| parts.optimizers.len() == 1)
+            }),
+            ("schedulers", |parts| parts.scheduler.as_ref()),
+            ("gradient scalers", |parts| parts.scaler.as_ref()),
+            ("averaged models", |parts| parts.ema.as_ref()),
+        ];
+        for (what, path) in parts {
+            // First by number, as PyTorch loads an optimizer; then by the parameter's name.
+            let mut pairs = Vec::new();
+            for is_labelled in [false, true] {
+                pairs.extend(self.pair_by(|_, side, name| {
+                    let label = side.slots.label(name).filter(|_| is_labelled);
+                    let rest = below(label.as_deref().unwrap_or(name), path(&side.parts)?)?;
+                    Some(respell(rest.strip_prefix("state.").unwrap_or(rest), Respelling::ALL))
+                }));
+            }
+            self.note(&format!("The {what} were matched"), &pairs);
+        }
+    }
+
+    fn note(&mut self, what: &str, pairs: &[Pair]) {
+        self.notes.extend(self.sentence(what, pairs.iter()).map(|sentence| sentence + "."));
+    }
+
+    /// `what` was done to `pairs`, with the first for an example.
+    fn sentence<'a>(
+        &self,
+        what: &str,
+        mut pairs: impl Iterator<Item = &'a Pair>,
+    ) -> Option<String> {
+        let ([a, b], [first, second]) = (pairs.next()?, &self.sides);
+        let more = match pairs.count() {
+            0 => String::new(),
+            count => format!(", and likewise {count} more"),
+        };
+        Some(format!("{what}: `{a}` in {} is `{b}` in {}{more}", first.label, second.label))
+    }
+
+    fn finish(mut self) -> Alignment {
+        let is_exact = self.pairs.iter().all(|[a, b]| a == b);
+        let (mut names, mut taken) = ([HashMap::new(), HashMap::new()], IndexSet::new());
+        let mut is_inferred = false;
+        let mut shown = |side: &Side, name: &str| {
+            let label = side.slots.label(name);
+            is_inferred |= label.is_some() && side.slots.is_inferred;
+            let mut shown = label.unwrap_or(name.into());
+            while !taken.insert(shown.clone()) {
+                shown = format!("{shown}#{}", taken.len());
+            }
+            shown
+        };
+        for [a, b] in self.pairs {
+            let name = shown(&self.sides[0], &a);
+            names[0].insert(a, name.clone());
+            names[1].insert(b, name);
+        }
+        for (side, names) in self.sides.iter().zip(&mut names) {
+            names.extend(side.unpaired.iter().map(|name| (name.clone(), shown(side, name))));
+        }
+        self.notes.extend(is_inferred.then(|| Slots::INFERRED.into()));
+        Alignment { names, is_exact, prefix: self.prefix, notes: self.notes }
+    }
+}

@@ -1,0 +1,107 @@
+//! Leaves whose absence, or difference, comes from how a checkpoint was written.
+
+use std::collections::HashSet;
+
+use super::{Aligner, Side};
+use crate::checkpoint::roles::below;
+use crate::checkpoint::{Contents, is_tied, join, some};
+use crate::state::DType;
+
+/// Past this many unpaired leaves times pairs, ties are not looked for.
+const MOST_WORK: usize = 1 << 24;
+const COUNTER: &str = "num_batches_tracked";
+
+impl Aligner<'_> {
+    pub(super) fn drop_incomparable(&mut self) {
+        self.drop_parameter_lists();
+        for index in 0..2 {
+            self.drop_ties(index);
+            let [side, other] = self.sides.get_disjoint_mut([index, 1 - index]).expect("two sides");
+            side.drop_filled_containers(other);
+            let count = side.unpaired.len();
+            if is_of_mxnet(&other.contents) {
+                side.unpaired.retain(|name| !name.ends_with(COUNTER));
+            }
+            if side.unpaired.len() < count {
+                self.notes.push(format!(
+                    "MXNet keeps no `{COUNTER}`, so those of {} are not compared.",
+                    side.label
+                ));
+            }
+        }
+    }
+
+    /// Hugging Face saves a tied tensor under one of its names, and ties the others on loading.
+    fn drop_ties(&mut self, index: usize) {
+        let [side, other] = self.sides.get_disjoint_mut([index, 1 - index]).expect("two sides");
+        let leaves = &side.contents.leaves;
+        if !other.contents.is_of_safetensors || side.unpaired.len() * self.pairs.len() > MOST_WORK {
+            return;
+        }
+        let mut ties = Vec::new();
+        let paired: Vec<_> =
+            self.pairs.iter().map(|pair| (&pair[index], &leaves[&pair[index]])).collect();
+        side.unpaired.retain(|name| {
+            let array = &leaves[name];
+            let twin = paired.iter().find(|(_, twin)| is_tied(array, twin));
+            ties.extend(twin.map(|(twin, _)| format!("{name} = {twin}")));
+            twin.is_none()
+        });
+        if !ties.is_empty() {
+            self.notes.push(format!(
+                "safetensors keeps a tied tensor once, so these of {} are compared once: {}.",
+                side.label,
+                some(ties)
+            ));
+        }
+    }
+
+    /// Groups list their parameters by position, by name, or in 2017 by address. Where the slots
+    /// had to be paired by name, the lists cannot agree.
+    fn drop_parameter_lists(&mut self) {
+        let key = |side: &Side, name: &str| -> Option<String> {
+            let rest = below(name, &join(side.parts.optimizers.first()?, "state"))?;
+            rest.split('.').next().map(Into::into)
+        };
+        let [first, second] = &self.sides;
+        let is_relabelled = |[a, b]: &super::Pair| {
+            key(first, a) != key(second, b)
+                && (first.slots.label(a).is_some() || second.slots.label(b).is_some())
+        };
+        if self.pairs.iter().any(is_relabelled) {
+            let is_list = |name: &str| {
+                let mut keys = name.split('.').skip_while(|&key| key != "param_groups");
+                matches!(keys.nth(2), Some("params" | "param_names"))
+            };
+            self.pairs.retain(|[name, _]| !is_list(name));
+            self.sides.iter_mut().for_each(|side| side.unpaired.retain(|name| !is_list(name)));
+            self.notes.push("The optimizers list their parameters in different ways, so the lists are not compared.".into());
+        }
+    }
+}
+
+impl Side<'_> {
+    /// What the other side has in a container that is empty here is the whole difference.
+    fn drop_filled_containers(&mut self, other: &Self) {
+        let paths = other
+            .unpaired
+            .iter()
+            .flat_map(|name| name.match_indices('.').map(|(end, _)| &name[..end]));
+        let filled: HashSet<&str> = paths.collect();
+        let leaves = &self.contents.leaves;
+        self.unpaired.retain(|name| {
+            !(filled.contains(&**name) && crate::checkpoint::is_empty_container(&leaves[name]))
+        });
+    }
+}
+
+/// Whether it has BatchNorm layers as Gluon names them, whatever its format.
+fn is_of_mxnet(contents: &Contents) -> bool {
+    let has = |end| {
+        contents
+            .leaves
+            .iter()
+            .any(|(name, array)| name.ends_with(end) && array.dtype() != DType::Text)
+    };
+    (contents.format == "MXNet" || (has("gamma") && has("beta"))) && !has(COUNTER)
+}

@@ -1,0 +1,93 @@
+//! What was done to one side alone: loads, copies, edits and passes without a partner.
+
+use std::collections::HashSet;
+
+use super::Walk;
+use super::timeline::{Stage, digests, is_pass, is_restoration};
+use crate::Result;
+use crate::compare::Pairing;
+use crate::diagnose::case::{Case, Claim, Load, Occasion};
+use crate::finding::Cause;
+use crate::state::Component;
+use crate::state::history::{Event, Moment, MomentId};
+
+impl Walk<'_> {
+    /// Each change is held against the state that it started from, so that it shows whether or not
+    /// the sides agreed until then. It counts for the tensors in which they now differ.
+    pub(super) fn changes(&mut self, stage: &Stage, changes: &[(usize, MomentId)]) -> Result<()> {
+        let mut claims = Vec::new();
+        for &(side, id) in changes {
+            let moment = &self.record.moments[id];
+            let Some(parent) = moment.parent() else { continue };
+            let source = &*self.record.moments[parent].job;
+            let before = match source == &*moment.job {
+                true if is_restoration(moment) => "the checkpoint",
+                true => "its earlier state",
+                false => source,
+            };
+            let found = self.change([id, parent], [&moment.job, before])?;
+            claims.extend(found.into_iter().map(|(cause, claim)| (side, id, cause, claim)));
+        }
+        let differences = self.survey(stage, false)?.unwrap_or_default();
+        let apart: HashSet<_> = differences.iter().map(|tensor| &tensor.name).collect();
+        let mut lasting = Vec::new();
+        for (side, id, cause, claim) in &claims {
+            // What befell both sides parts them only where nothing else does.
+            let theirs = || claims.iter().filter(|other| other.0 != *side);
+            let shared = theirs().any(|other| other.2 == *cause);
+            let others = theirs().filter(|other| shared && other.2 != *cause);
+            let taken: HashSet<_> =
+                others.flat_map(|other| &other.3.tensors).map(|tensor| &tensor.name).collect();
+            let mut claim = claim.clone();
+            claim
+                .tensors
+                .retain(|tensor| apart.contains(&tensor.name) && !taken.contains(&tensor.name));
+            lasting.push((*id, *cause, claim));
+        }
+        self.settle(stage, lasting);
+        Ok(())
+    }
+
+    /// Why the state at a moment is not that of the one that it should continue.
+    pub(super) fn change(
+        &self,
+        pair: [MomentId; 2],
+        labels: [&str; 2],
+    ) -> Result<Vec<(Cause, Claim)>> {
+        let Some(states) = self.record.states(pair) else { return Ok(Vec::new()) };
+        let moment = &self.record.moments[pair[0]];
+        let load = load(moment, moment.previous.map(|id| &self.record.moments[id]));
+        let occasion = match moment {
+            _ if is_restoration(moment) => Occasion::Load(&load),
+            _ => Occasion::Edit { by_pass: is_pass(moment) },
+        };
+        let differences = self.compare(states, false)?;
+        let pairing = Pairing::between(states[0], states[1]);
+        Case::new(&pairing, labels, self.criteria, occasion, &differences).solve()
+    }
+}
+
+/// What the digests before and after a load say of it.
+fn load(after: &Moment, before: Option<&Moment>) -> Load {
+    let skipped = match &after.event {
+        Event::Load { skipped } => skipped.clone(),
+        _ => Vec::new(),
+    };
+    let Some(before) = before else { return Load { skipped, ..Load::default() } };
+    let parts: Vec<Component> =
+        after.digests.0.keys().copied().filter(|part| !part.is_result()).collect();
+    let unchanged =
+        parts.iter().copied().filter(|&part| digests(after, part) == digests(before, part));
+    let replicas = parts.iter().map(|&part| digests(after, part).len()).max().unwrap_or(0);
+    let untouched = |replica: &usize| {
+        let of =
+            |moment, part| digests(moment, part).get(*replica).or(digests(moment, part).first());
+        // A replica with no optimizer state has the digest of nothing, or none.
+        parts.iter().all(|&part| of(after, part).unwrap_or(&0) == of(before, part).unwrap_or(&0))
+    };
+    let mut passed_over: Vec<_> = (0..replicas).filter(untouched).collect();
+    if passed_over.len() == replicas {
+        passed_over.clear();
+    }
+    Load { skipped, unchanged: unchanged.collect(), passed_over }
+}

@@ -1,0 +1,13 @@
+//! What checks find, as typed data. The rules make it, and the reports only show it.
+
+mod cause;
+mod charts;
+mod check;
+mod outcome;
+pub(crate) mod wording;
+
+pub use cause::Cause;
+pub(crate) use cause::{Description, Fix};
+pub(crate) use charts::{Channel, Charts, Mark};
+pub(crate) use check::{Check, CheckKind};
+pub(crate) use outcome::{Explanation, Finding, First, Layer};

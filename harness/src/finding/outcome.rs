@@ -1,0 +1,157 @@
+//! What a check found: the verdict, and where, why and to what effect.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Cause, Charts};
+use crate::compare::{Difference, Verdict};
+use crate::state::history::{Event, Moment};
+
+/// The outcome of one comparison. To make one by hand, fill in [`Finding::new`] or [`Finding::of`].
+#[derive(Clone, Debug)]
+pub(crate) struct Finding {
+    pub verdict: Verdict,
+    /// What the subject and the reference are called.
+    pub sides: [String; 2],
+    /// How many tensors were compared; 0 leaves that unsaid.
+    pub compared: usize,
+    /// The most replicas that a side has.
+    pub replicas: usize,
+    /// One state was examined, and not two compared: `Equal` means that it is sound.
+    pub alone: bool,
+    pub causes: Vec<Explanation>,
+    /// What was noticed and explains no difference.
+    pub remarks: Vec<Explanation>,
+    pub first: Option<First>,
+    /// The tensors that differ.
+    pub tensors: Vec<Difference>,
+    /// What follows from the difference, a sentence each.
+    pub effects: Vec<String>,
+    pub notes: Vec<String>,
+    /// The framework whose fixes alone apply, such as "PyTorch", where that is known.
+    pub framework: Option<&'static str>,
+    /// For the HTML page.
+    pub charts: Option<Charts>,
+}
+
+/// A cause, and why it is believed.
+#[derive(Clone, Debug)]
+pub(crate) struct Explanation {
+    pub cause: Cause,
+    /// A sentence or two, with the numbers.
+    pub evidence: String,
+    /// The tensors in which it showed.
+    pub tensors: Vec<Arc<str>>,
+}
+
+/// Where a difference first showed.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct First {
+    pub job: Option<String>,
+    pub entry: Option<usize>,
+    /// Training steps done by then.
+    pub step: Option<u64>,
+    pub replica: usize,
+    pub tensor: String,
+    /// What was being done: "load", "training step".
+    pub event: Option<&'static str>,
+    /// The first layer whose inputs agreed and whose output did not.
+    pub layer: Option<Layer>,
+}
+
+/// A layer in one direction.
+#[derive(Clone, Debug)]
+pub(crate) struct Layer {
+    pub name: String,
+    pub backward: bool,
+}
+
+impl fmt::Display for Layer {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let direction = if self.backward { "backward" } else { "forward" };
+        write!(formatter, "the {direction} pass of {}", self.name)
+    }
+}
+
+impl Finding {
+    /// A verdict and nothing more.
+    pub fn new(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            sides: ["the subject".into(), "the reference".into()],
+            compared: 0,
+            replicas: 1,
+            alone: false,
+            causes: Vec::new(),
+            remarks: Vec::new(),
+            first: None,
+            tensors: Vec::new(),
+            effects: Vec::new(),
+            notes: Vec::new(),
+            framework: None,
+            charts: None,
+        }
+    }
+
+    /// The finding that these tensors differ, with the verdict and the `first` that follow.
+    pub fn of(tensors: Vec<Difference>) -> Self {
+        let verdict = tensors.iter().map(|tensor| tensor.verdict).max().unwrap_or(Verdict::Equal);
+        let first = tensors.iter().find(|tensor| tensor.verdict == verdict).map(First::at);
+        let replicas =
+            tensors.iter().flat_map(Difference::replicas).max().map_or(1, |last| last + 1);
+        Self { first, tensors, replicas, ..Self::new(verdict) }
+    }
+
+    /// Adds a cause, unless it is there already.
+    pub fn blame(&mut self, cause: Cause, evidence: impl Into<String>) {
+        Explanation::new(cause, evidence).add_to(&mut self.causes);
+    }
+
+    /// Adds a remark, unless it is there already.
+    pub fn remark(&mut self, cause: Cause, evidence: impl Into<String>) {
+        Explanation::new(cause, evidence).add_to(&mut self.remarks);
+    }
+
+    pub fn has_cause(&self, cause: Cause) -> bool {
+        self.causes.iter().any(|explanation| explanation.cause == cause)
+    }
+
+    /// Whether it is worse than `other`: by verdict, and then by the widest relative gap.
+    pub fn is_worse_than(&self, other: &Self) -> bool {
+        let badness = |finding: &Self| {
+            let gaps = finding.tensors.iter().map(|tensor| tensor.gap.relative());
+            (finding.verdict, gaps.fold(0.0, f64::max))
+        };
+        badness(self) > badness(other)
+    }
+}
+
+impl Explanation {
+    pub fn new(cause: Cause, evidence: impl Into<String>) -> Self {
+        Self { cause, evidence: evidence.into(), tensors: Vec::new() }
+    }
+
+    pub fn add_to(self, explanations: &mut Vec<Self>) {
+        if explanations.iter().all(|known| known.cause != self.cause) {
+            explanations.push(self);
+        }
+    }
+}
+
+impl First {
+    /// At a tensor, with no history.
+    pub fn at(difference: &Difference) -> Self {
+        let replica = difference.replicas().first().copied().unwrap_or(0);
+        Self { replica, tensor: difference.name.to_string(), ..Self::default() }
+    }
+
+    pub fn in_moment(self, moment: &Moment, event: &Event) -> Self {
+        Self {
+            job: Some(moment.job.to_string()),
+            entry: Some(moment.entry),
+            step: Some(moment.step),
+            event: Some(event.name()),
+            ..self
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Differences, described in words.
+
+use crate::compare::{Difference, Gap};
+use crate::state::Component;
+use crate::support::text::{count, fraction, grouped, list, number, told_apart};
+
+/// A few tensors by name, or many by kind: "fc.bias", "8 tensors (statistics and ema)".
+pub fn tensors(differences: &[Difference]) -> String {
+    if differences.len() <= 2 {
+        return list(differences.iter().map(|difference| &difference.name), 2);
+    }
+    let mut components: Vec<_> = differences.iter().map(|tensor| tensor.component).collect();
+    components.sort_unstable();
+    components.dedup();
+    let kinds = list(components.iter().map(|component| component.name()), 4);
+    format!("{} ({kinds})", count(differences.len(), "tensor"))
+}
+
+/// "2 of the 8 tensors of the parameters".
+pub fn share(some: usize, total: usize, part: Component) -> String {
+    match some < total {
+        true => {
+            format!("{} of the {} of the {}", grouped(some), count(total, "tensor"), part.noun())
+        }
+        false if some == 1 => format!("the {}", part.noun()),
+        false => format!("all {} of the {}", count(some, "tensor"), part.noun()),
+    }
+}
+
+/// The one of `differences` that is furthest off, among those that can be measured if any can.
+pub fn widest<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> Option<&'a Difference> {
+    let width = |difference: &Difference| match &difference.gap {
+        Gap::Values { distance, dtypes } => {
+            (1 + u8::from(dtypes[0].is_float()), distance.relative())
+        }
+        _ => (0, 0.0),
+    };
+    differences.into_iter().reduce(|best, next| if width(next) > width(best) { next } else { best })
+}
+
+/// How one tensor differs, as a clause: "scaler.scale is 256 in restored and 1024 in original".
+pub fn clause(difference: &Difference, [subject, reference]: [&str; 2]) -> String {
+    let name = &difference.name;
+    let each = |name: &str, [a, b]: [String; 2]| {
+        format!("{name} is {a} in {subject} and {b} in {reference}")
+    };
+    match &difference.gap {
+        Gap::Values { distance, dtypes } => match distance.first {
+            Some((_, values)) if distance.elements == 1 => each(name, told_apart(values)),
+            Some((index, values)) if distance.differing == 1 || distance.largest.is_infinite() => {
+                each(&format!("{name}[{index}]"), told_apart(values))
+            }
+            _ if dtypes[0] != dtypes[1] && distance.differing == 0 => {
+                each(name, dtypes.map(|dtype| dtype.name().to_owned()))
+            }
+            _ if !dtypes[0].is_float() => format!(
+                "{name} differs in {} of {}",
+                grouped(distance.differing),
+                count(distance.elements, "value")
+            ),
+            _ => format!(
+                "{name} differs by up to {} ({} of its largest value)",
+                number(distance.largest),
+                fraction(distance.relative())
+            ),
+        },
+        Gap::Texts(texts) => each(name, texts.each_ref().map(|text| format!("\"{text}\""))),
+        Gap::Shapes(shapes) => each(name, shapes.each_ref().map(|shape| format!("{shape:?}"))),
+        Gap::OnlyInSubject => format!("{name} is absent from {reference}"),
+        Gap::OnlyInReference => format!("{name} is absent from {subject}"),
+        Gap::Described(text) => format!("{name}: {text}"),
+    }
+}

@@ -1,0 +1,247 @@
+//! A checkpoint's way into a job: names first, then shapes, and only then values.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::Done;
+use super::checkpoint::{Checkpoint, averaged};
+use crate::engine::Replicas;
+use crate::model::{Model, Role};
+use crate::scenario::Job;
+use crate::scenario::format::{Loading, Matching, Reduction};
+use crate::state::history::Event;
+use crate::state::{Component, State, Tensors};
+use crate::support::keys::{mismatch, some_of};
+use crate::support::text::listed;
+use crate::{Error, Result};
+
+/// A checkpoint under a job's names, known to fit it.
+pub struct Fitted<'a> {
+    how: &'a Loading,
+    /// One copy, or one for each replica.
+    copies: State,
+    /// The checkpoint's keys that found no place.
+    skipped: IndexSet<Arc<str>>,
+    /// The job's tensors that found nothing in a component that was loaded.
+    missing: IndexSet<Arc<str>>,
+}
+
+impl<'a> Fitted<'a> {
+    pub fn new(
+        model: &Model,
+        job: &Job,
+        checkpoint: &Checkpoint,
+        how: &'a Loading,
+    ) -> Result<Self> {
+        let mut fitted = Self {
+            how,
+            copies: State::default(),
+            skipped: IndexSet::new(),
+            missing: IndexSet::new(),
+        };
+        let first_only = matches!(how.replicas, Some(Reduction::First));
+        for stored in checkpoint.state.replicas.iter().take(if first_only { 1 } else { usize::MAX })
+        {
+            let copy = fitted.fit(model, job, checkpoint, stored)?;
+            fitted.copies.replicas.push(copy);
+        }
+        let (copies, gpus) = (&mut fitted.copies, job.settings.gpus);
+        if matches!(how.replicas, Some(Reduction::Mean)) {
+            *copies = State::single(averaged(&copies.replicas)?);
+        }
+        if copies.replicas.len() != gpus {
+            let differing = copies.disagreements()?;
+            if !differing.is_empty() {
+                let (count, names) = (copies.replicas.len(), some_of(&differing));
+                let advice = "say which to take with `replicas`";
+                return Err(Error::input(format!(
+                    "{count} replicas cannot load into the {gpus} of `{}`, since they differ in {names}; {advice}",
+                    job.name
+                )));
+            }
+            copies.replicas.truncate(1);
+        }
+        Ok(fitted)
+    }
+
+    fn fit(
+        &mut self,
+        model: &Model,
+        job: &Job,
+        checkpoint: &Checkpoint,
+        stored: &Tensors,
+    ) -> Result<Tensors> {
+        let (mut copy, mut omitted, mut strays) = (Tensors::new(), HashSet::new(), Vec::new());
+        for (key, array) in stored {
+            let name = self
+                .renamed(key)
+                .or_else(|| self.repositioned(model, job, checkpoint, key))
+                .unwrap_or_else(|| key.clone());
+            match job.catalogue.get_key_value(&name) {
+                _ if self.how.omit.matches(key) || self.how.omit.matches(&name) => {
+                    _ = omitted.insert(name)
+                }
+                None => strays.push(name),
+                Some((_, form)) if !array.fits(&form.shape) => {
+                    let (found, wanted) = (array.shape(), &form.shape);
+                    let origin =
+                        if name == *key { String::new() } else { format!(", as `{key}`,") };
+                    return Err(Error::input(format!(
+                        "`{name}` has the shape {wanted:?}, and the checkpoint holds it{origin} with the shape {found:?}"
+                    )));
+                }
+                Some((name, _)) if copy.contains_key(name) => {
+                    return Err(Error::input(format!(
+                        "`{key}` and another key of the checkpoint both become `{name}`"
+                    )));
+                }
+                Some((name, _)) => _ = copy.insert(name.clone(), array.clone()),
+            }
+        }
+        let lacks = |name: &Arc<str>| {
+            !copy.contains_key(name) && !omitted.contains(name) && !self.how.omit.matches(name)
+        };
+        let holds = |start: &str| copy.keys().chain(&strays).any(|name| name.starts_with(start));
+
+        let needed = model
+            .tensors
+            .iter()
+            .filter(|tensor| checkpoint.counts_batches || tensor.role != Role::Counter)
+            .map(|tensor| &tensor.model_key);
+        let missing: Vec<_> = needed
+            .filter(|name| holds("model.") && job.catalogue.contains_key(*name) && lacks(name))
+            .cloned()
+            .collect();
+        let unexpected: Vec<&str> = strays
+            .iter()
+            .filter(|name| !name.ends_with(".num_batches_tracked"))
+            .filter_map(|name| name.strip_prefix("model."))
+            .collect();
+        let short: Vec<&str> =
+            missing.iter().filter_map(|name| name.strip_prefix("model.")).collect();
+        if let Some(mismatch) = mismatch(&short, &unexpected).filter(|_| self.how.strict) {
+            return Err(Error::input(format!(
+                "the checkpoint does not fit the model of `{}`: {mismatch}",
+                job.name
+            )));
+        }
+        self.missing.extend(missing);
+
+        if holds("optimizer.") {
+            let uncovered = model
+                .tensors
+                .iter()
+                .zip(&job.optimizer_keys)
+                .filter(|(_, keys)| !keys.is_empty() && keys.iter().all(lacks));
+            let uncovered: Vec<&str> = uncovered.map(|(tensor, _)| &*tensor.name).collect();
+            let absent: Vec<_> =
+                job.optimizer_keys.iter().flatten().filter(|name| lacks(name)).cloned().collect();
+            let foreign: Vec<_> =
+                strays.iter().filter(|name| name.starts_with("optimizer.")).collect();
+            let reason = match () {
+                () if !absent.is_empty()
+                    && foreign.iter().any(|name| is_of_trained(model, job, name)) =>
+                {
+                    mismatch(&absent, &foreign)
+                }
+                () if !uncovered.is_empty() => {
+                    Some(format!("it has none for {}", some_of(&uncovered)))
+                }
+                () => None,
+            };
+            if let Some(reason) = reason.filter(|_| self.how.strict) {
+                return Err(Error::input(format!(
+                    "the checkpoint's optimizer state does not fit `{}`: {reason}",
+                    job.name
+                )));
+            }
+            self.missing.extend(absent);
+        }
+        self.skipped.extend(strays);
+        Ok(copy)
+    }
+
+    /// A model key after `rename`. The longest start that fits is the one replaced.
+    fn renamed(&self, name: &str) -> Option<Arc<str>> {
+        let key = name.strip_prefix("model.")?;
+        let (start, replacement) = self
+            .how
+            .rename
+            .iter()
+            .filter(|(start, _)| key.starts_with(*start))
+            .max_by_key(|(start, _)| start.len())?;
+        Some(format!("model.{replacement}{}", &key[start.len()..]).into())
+    }
+
+    /// An optimizer key under the parameter that the job lists at the same place. A file that
+    /// knows its parameters only by number can be matched in no other way.
+    fn repositioned(
+        &self,
+        model: &Model,
+        job: &Job,
+        checkpoint: &Checkpoint,
+        name: &str,
+    ) -> Option<Arc<str>> {
+        let (parameter, slot) = name.strip_prefix("optimizer.")?.rsplit_once('.')?;
+        let by_position = self.how.match_optimizer == Matching::Position;
+        let place = match checkpoint.listed.iter().position(|listed| listed == parameter) {
+            Some(place) if by_position => place,
+            // The state follows its parameter's new name.
+            Some(_) if !job.catalogue.contains_key(name) => {
+                let renamed = self.renamed(&format!("model.{parameter}"))?;
+                return Some(
+                    format!("optimizer.{}.{slot}", renamed.strip_prefix("model.")?).into(),
+                );
+            }
+            _ => parameter.parse().ok()?,
+        };
+        Some(
+            format!("optimizer.{}.{slot}", model.tensors[*job.optimizer_order.get(place)?].name)
+                .into(),
+        )
+    }
+
+    pub fn load(mut self, job: &Job, replicas: &mut Replicas) -> Result<Done> {
+        self.copies.convert(|name, array| {
+            array.loaded_as(job.catalogue[name].dtype, &job.catalogue[name].shape)
+        })?;
+        let targets =
+            replicas.state.replicas.iter_mut().zip(self.copies.replicas.iter().cycle()).enumerate();
+        for (_, (tensors, copy)) in targets
+            .filter(|(replica, _)| self.how.on.as_ref().is_none_or(|on| on.contains(replica)))
+        {
+            // As in PyTorch, optimizer state that the checkpoint lacks starts again from nothing.
+            tensors.retain(|name, _| {
+                Component::of(name) != Component::Optimizer || !self.missing.contains(name)
+            });
+            tensors.extend(copy.iter().map(|(name, array)| (name.clone(), array.clone())));
+        }
+        replicas.new_trainer = true;
+        let (skipped, missing) = (Vec::from_iter(self.skipped), Vec::from_iter(self.missing));
+        let clauses = [("skipped the checkpoint's", &skipped), ("found nothing for", &missing)];
+        let clauses = clauses
+            .iter()
+            .filter(|(_, names)| !names.is_empty())
+            .map(|(verb, names)| format!("{verb} {}", listed(*names, 8)));
+        let remark = clauses.reduce(|first, second| format!("{first}; and it {second}"));
+        Ok(Done {
+            remark,
+            ..Event::Load { skipped: skipped.iter().map(ToString::to_string).collect() }.into()
+        })
+    }
+}
+
+/// Whether an optimizer key belongs to a parameter that the job trains.
+fn is_of_trained(model: &Model, job: &Job, key: &str) -> bool {
+    let parameter = key
+        .strip_prefix("optimizer.")
+        .and_then(|rest| rest.rsplit_once('.'))
+        .map(|(parameter, _)| parameter);
+    model
+        .tensors
+        .iter()
+        .zip(&job.trainable)
+        .any(|(tensor, &trains)| trains && Some(&*tensor.name) == parameter)
+}

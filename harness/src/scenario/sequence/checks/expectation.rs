@@ -1,0 +1,88 @@
+//! Whether what was found is what the scenario expects.
+
+use crate::compare::{Criteria, Verdict};
+use crate::engine;
+use crate::finding::{Cause, Check, CheckKind, Finding};
+use crate::scenario::Job;
+use crate::scenario::format::{Expectation, Terms};
+
+/// On a framework, a difference below this is rounding in a tensor of any magnitude. A running mean
+/// that should be zero holds nothing else.
+const FLOOR: f64 = 1e-7;
+
+/// The terms of a comparison of `job`, on an engine that is or is not `exact`.
+pub fn criteria(terms: &Terms, job: &Job, exact: bool) -> Criteria {
+    let mut criteria = Criteria { unordered_sums: !exact, ..terms.criteria() };
+    if !exact && terms.expect == Expectation::Equal {
+        criteria.rtol = criteria.rtol.max(engine::rounding(job));
+        criteria.atol = criteria.atol.max(FLOOR);
+    }
+    criteria
+}
+
+/// Makes a check of a finding. An engine that is not `exact` is allowed its rounding.
+pub fn held(
+    kind: CheckKind,
+    title: String,
+    mut finding: Finding,
+    terms: &Terms,
+    exact: bool,
+) -> Check {
+    let cause = terms.cause.as_deref().and_then(Cause::from_id);
+    let is_rounding = |cause| [Cause::ROUNDING, Cause::REDUCTION_ORDER].contains(&cause);
+    let rounded = !exact
+        && !finding.causes.is_empty()
+        && finding.causes.iter().all(|explanation| is_rounding(explanation.cause));
+    let (wanted, verdict_holds) = match terms.expect {
+        Expectation::Equal if rounded => {
+            finding.verdict = Verdict::Close;
+            finding.notes.push("it holds up to the framework's rounding, and not exactly".into());
+            ("equal", true)
+        }
+        Expectation::Equal => ("equal", finding.verdict == Verdict::Equal),
+        // A scenario that is about the growth of rounding is judged by how far it has grown.
+        Expectation::Different if rounded && cause.is_some_and(is_rounding) => {
+            let verdicts = finding.tensors.iter().map(|tensor| tensor.verdict);
+            finding.verdict = verdicts.max().unwrap_or(finding.verdict);
+            ("different", finding.verdict == Verdict::Different)
+        }
+        Expectation::Close => {
+            ("equal or close", matches!(finding.verdict, Verdict::Equal | Verdict::Close))
+        }
+        Expectation::Different => ("different", finding.verdict == Verdict::Different),
+    };
+    let passed = verdict_holds && cause.is_none_or(|cause| finding.has_cause(cause));
+    let expected =
+        cause.map_or_else(|| wanted.into(), |cause| format!("{wanted}, by {}", cause.id()));
+    Check { expected: Some(expected), ..Check::new(kind, title, finding, passed) }
+}
+
+/// A failed check as a message, in which `fails` looks for its text.
+pub fn complaint(check: &Check) -> String {
+    let causes =
+        check.finding.causes.iter().map(|explanation| format!(", by {}", explanation.cause.id()));
+    let tensors = check.finding.tensors.iter().map(|tensor| format!(" {}", tensor.name));
+    let expected = check.expected.iter().map(|expected| format!("; expected {expected};"));
+    format!(
+        "{}: {}{}",
+        check.title,
+        check.finding.verdict.name(),
+        causes.chain(expected).chain(tensors).collect::<String>()
+    )
+}
+
+/// The check of an entry with `fails`, given the message with which it failed, if it did.
+pub fn failure(text: &str, message: Option<&str>) -> Check {
+    let passed =
+        message.is_some_and(|message| message.to_lowercase().contains(&text.to_lowercase()));
+    let note = message.map_or_else(
+        || "the entry did not fail".into(),
+        |message| format!("the message: {message}"),
+    );
+    let finding = Finding {
+        notes: vec![note],
+        ..Finding::new(if passed { Verdict::Equal } else { Verdict::Different })
+    };
+    let expected = Some(format!("a failure whose message holds \"{text}\""));
+    Check { expected, ..Check::new(CheckKind::Fails, format!("with \"{text}\""), finding, passed) }
+}

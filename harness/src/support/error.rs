@@ -1,0 +1,83 @@
+//! Why a command could not reach a verdict.
+
+use std::fmt::{self, Display};
+use std::path::Path;
+
+/// Whose fault an [`Error`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Bad input or usage: the same on any machine.
+    Input,
+    /// The work cannot run here: no GPU, no such framework, or the user's command failed.
+    Unavailable,
+}
+
+/// A failure, with a message that names its cause.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    /// A device did not give the bits of the one that it was checked against.
+    diverged: bool,
+    names_layer: bool,
+}
+
+/// The result of anything that can fail with an [`Error`].
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string(), diverged: false, names_layer: false }
+    }
+
+    pub(crate) fn input(message: impl Display) -> Self {
+        Self::new(ErrorKind::Input, message)
+    }
+
+    pub(crate) fn unavailable(message: impl Display) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    /// A file that cannot be read or written, and why.
+    pub(crate) fn file(path: &Path, reason: impl Display) -> Self {
+        Self::input(format!("{}: {reason}", path.display()))
+    }
+
+    /// The same failure in other words.
+    pub(crate) fn reworded(self, reword: impl FnOnce(&str) -> String) -> Self {
+        Self { message: reword(&self.message), ..self }
+    }
+
+    /// Says in which layer it happened. Of nested layers the innermost is named.
+    pub(crate) fn in_layer(self, name: &str) -> Self {
+        if self.names_layer {
+            return self;
+        }
+        Self { names_layer: true, ..self.reworded(|message| format!("in `{name}`, {message}")) }
+    }
+
+    pub(crate) fn is_divergence(&self) -> bool {
+        self.diverged
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<replicheck_kernels::Error> for Error {
+    fn from(error: replicheck_kernels::Error) -> Self {
+        let diverged = matches!(error, replicheck_kernels::Error::Diverged { .. });
+        Self { diverged, ..Self::unavailable(error) }
+    }
+}
