@@ -42,7 +42,9 @@ impl Input {
     pub fn state(&self, rename: impl Fn(&str) -> Option<String>) -> State {
         let renamed = |contents: &Contents| -> Tensors {
             let leaves = contents.leaves.iter();
-            leaves.filter_map(|(name, array)| Some((rename(name)?.into(), array.clone()))).collect()
+            leaves
+                .filter_map(|(name, array)| Some((name.renamed(rename(name)?), array.clone())))
+                .collect()
         };
         State { replicas: self.replicas.iter().map(renamed).collect() }
     }

@@ -30,6 +30,15 @@ use crate::{Error, Result};
 /// Reads a file, a folder or a pattern of per-rank files: at least one replica, with every leaf
 /// under its dotted path. Elements stay in the files until they are asked for.
 pub fn open(argument: &Path) -> Result<Vec<Contents>> {
+    let mut replicas = read_replicas(argument)?;
+    for tensors in replicas.iter_mut().flat_map(|one| [&mut one.leaves, &mut one.attributes]) {
+        *tensors =
+            tensors.drain(..).map(|(name, array)| (roles::guessed(&name, &array), array)).collect();
+    }
+    Ok(replicas)
+}
+
+fn read_replicas(argument: &Path) -> Result<Vec<Contents>> {
     let files = match locate::matches(argument)? {
         Some(paths) => folders::read_all(&paths)?,
         None => folders::read(argument)?,
@@ -37,15 +46,19 @@ pub fn open(argument: &Path) -> Result<Vec<Contents>> {
     Ok(files.into_iter().flat_map(Contents::split_replicas).collect())
 }
 
-/// The leaves of what [`open`] reads.
+/// Reads a file whose names need no guessing, such as one that [`write`] wrote.
 pub fn read(argument: &Path) -> Result<State> {
-    Ok(State { replicas: open(argument)?.into_iter().map(|contents| contents.leaves).collect() })
+    Ok(State {
+        replicas: read_replicas(argument)?.into_iter().map(|contents| contents.leaves).collect(),
+    })
 }
 
 /// Reads any checkpoint under the names that scenarios give a job's tensors.
 pub fn read_as_job(argument: &Path) -> Result<State> {
     let as_job = |contents: Contents| match contents.is_job {
-        true => Ok(contents.leaves),
+        true => {
+            Ok(contents.leaves.into_iter().map(|(name, array)| ((*name).into(), array)).collect())
+        }
         false => roles::as_job(&contents),
     };
     Ok(State { replicas: open(argument)?.into_iter().map(as_job).collect::<Result<_>>()? })

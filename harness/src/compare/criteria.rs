@@ -1,7 +1,7 @@
 //! What is compared, and how near counts as close.
 
-use super::{Distance, Naming};
-use crate::state::{Array, Component};
+use super::Distance;
+use crate::state::{Array, Component, Name};
 use crate::support::pattern::Pattern;
 
 /// The terms of a comparison. The default is a scenario's `compare` with no keys.
@@ -14,7 +14,8 @@ pub struct Criteria {
     pub replica: Option<usize>,
     pub rtol: f64,
     pub atol: f64,
-    pub naming: Naming,
+    /// Gradients and outputs are compared even if `only` does not ask for them.
+    pub with_results: bool,
     /// A real framework did the training, and its sums keep no one order. A difference that began
     /// in a step as rounding is then `reduction-order`, and `close` however far it has grown.
     pub unordered_sums: bool,
@@ -28,7 +29,7 @@ impl Default for Criteria {
             replica: None,
             rtol: 1e-4,
             atol: 0.0,
-            naming: Naming::Scenario,
+            with_results: false,
             unordered_sums: false,
         }
     }
@@ -36,9 +37,9 @@ impl Default for Criteria {
 
 impl Criteria {
     /// Whether the tensor of this name is compared.
-    pub fn selects(&self, name: &str) -> bool {
+    pub fn selects(&self, name: &Name) -> bool {
         let wanted = if self.only.is_empty() {
-            self.naming == Naming::Checkpoint || !Component::of(name).is_result()
+            self.with_results || !name.component().is_result()
         } else {
             Pattern::any(&self.only, name)
         };
@@ -46,13 +47,10 @@ impl Criteria {
     }
 
     /// Whether two tensors that lie `distance` apart are close. `array` is either of them.
-    pub(super) fn tolerates(&self, name: &str, array: &Array, distance: &Distance) -> bool {
+    pub(super) fn tolerates(&self, name: &Name, array: &Array, distance: &Distance) -> bool {
         let counts = !array.dtype().is_float()
-            || Naming::is_counter(name)
-            || matches!(
-                self.naming.component(name, array),
-                Component::Rng | Component::Data | Component::Mode
-            );
+            || name.role().is_counter()
+            || matches!(name.component(), Component::Rng | Component::Data | Component::Mode);
         if counts {
             return distance.differing == 0;
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::Result;
-use crate::state::{Array, Component, DType};
+use crate::state::{Array, Component, DType, Name};
 
 /// How many of a tensor's elements are damaged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,7 +22,7 @@ impl Damage {
         learnt && array.dtype().is_float()
     }
 
-    pub fn of(name: &str, array: &Array) -> Result<Self> {
+    pub fn of(name: &Name, array: &Array) -> Result<Self> {
         let (mut damage, mut chunks) = (Self::default(), array.chunks()?);
         while let Some(chunk) = chunks.next_chunk()? {
             damage.add(name, array.dtype(), chunk);
@@ -34,8 +34,8 @@ impl Damage {
         self != Self::default()
     }
 
-    pub(super) fn add(&mut self, name: &str, dtype: DType, chunk: &[u8]) {
-        let is_variance = Component::is_variance(name);
+    pub(super) fn add(&mut self, name: &Name, dtype: DType, chunk: &[u8]) {
+        let is_variance = name.role().is_variance();
         if !is_variance && surely_finite(dtype, chunk) {
             return;
         }

@@ -1,10 +1,8 @@
 //! One tensor that differs.
 
-use std::sync::Arc;
-
 use super::{Criteria, Distance, Verdict};
 use crate::Result;
-use crate::state::{Array, Component, DType};
+use crate::state::{Array, Component, DType, Name};
 
 /// A replica of the subject, and the replica of the reference that it is compared with.
 pub type Pair = [usize; 2];
@@ -12,8 +10,7 @@ pub type Pair = [usize; 2];
 /// A tensor that differs between the subject and the reference.
 #[derive(Clone, Debug)]
 pub struct Difference {
-    pub name: Arc<str>,
-    pub component: Component,
+    pub name: Name,
     /// Where it differs; never empty.
     pub pairs: Vec<Pair>,
     /// The widest gap among those.
@@ -38,16 +35,14 @@ pub enum Gap {
 }
 
 impl Difference {
-    /// A scenario's tensor that is `Different` on the given replicas, for a finding made by hand.
-    pub fn new(name: &str, replicas: impl IntoIterator<Item = usize>, gap: Gap) -> Self {
+    /// A tensor that is `Different` on the given replicas, for a finding made by hand.
+    pub fn new(name: impl Into<Name>, replicas: impl IntoIterator<Item = usize>, gap: Gap) -> Self {
         let pairs = replicas.into_iter().map(|replica| [replica; 2]).collect();
-        Self {
-            name: name.into(),
-            component: Component::of(name),
-            pairs,
-            gap,
-            verdict: Verdict::Different,
-        }
+        Self { name: name.into(), pairs, gap, verdict: Verdict::Different }
+    }
+
+    pub fn component(&self) -> Component {
+        self.name.component()
     }
 
     /// The replicas on which it differs, in order. Replica 0 stands in where a side has no such one.
@@ -93,7 +88,7 @@ impl Gap {
         if wider { other } else { self }
     }
 
-    pub(super) fn verdict(&self, name: &str, array: &Array, criteria: &Criteria) -> Verdict {
+    pub(super) fn verdict(&self, name: &Name, array: &Array, criteria: &Criteria) -> Verdict {
         match self {
             Self::Values { distance, .. } if criteria.tolerates(name, array, distance) => {
                 Verdict::Close

@@ -4,22 +4,18 @@ mod criteria;
 mod damage;
 mod difference;
 mod distance;
-mod naming;
 mod values;
 
 pub use criteria::Criteria;
 pub use damage::Damage;
 pub use difference::{Difference, Gap, Pair};
 pub use distance::{Distance, identical};
-pub use naming::Naming;
 pub use values::{Values, all_blocks, same};
-
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use crate::state::{Array, State};
+use crate::state::{Array, Name, State};
 use crate::{Error, Progress, Result};
 
 /// How two states compare, from best to worst.
@@ -53,7 +49,7 @@ pub struct Comparison {
     /// In the subject's order, and then the reference's.
     pub differences: Vec<Difference>,
     /// Tensors that both sides hold alike, and damaged.
-    pub shared_damage: Vec<(Arc<str>, Damage)>,
+    pub shared_damage: Vec<(Name, Damage)>,
 }
 
 /// Two states, and which of their replicas are set against each other.
@@ -104,11 +100,11 @@ impl<'a> Pairing<'a> {
     /// Compares the names that `wanted` accepts, of which there may be none.
     pub fn compare_names(
         &self,
-        wanted: impl Fn(&str) -> bool,
+        wanted: impl Fn(&Name) -> bool,
         criteria: &Criteria,
         progress: &dyn Progress,
     ) -> Result<Comparison> {
-        let mut names: IndexMap<&Arc<str>, &Array> = IndexMap::new();
+        let mut names: IndexMap<&Name, &Array> = IndexMap::new();
         for side in 0..2 {
             for (name, array) in
                 self.pairs.iter().flat_map(|pair| &self.states[side].replicas[pair[side]])
@@ -138,12 +134,11 @@ impl<'a> Pairing<'a> {
     /// How a tensor differs, or else its damage. `sample` is one of its arrays.
     fn compare_name(
         &self,
-        name: &Arc<str>,
+        name: &Name,
         sample: &Array,
         criteria: &Criteria,
         progress: &dyn Progress,
     ) -> Result<(Option<Difference>, Damage)> {
-        let component = criteria.naming.component(name, sample);
         let (mut pairs, mut damage) = (Vec::new(), Damage::default());
         let mut widest: Option<(Verdict, Gap)> = None;
         // Replicas mostly hold clones, whose answer is that of the pair before.
@@ -156,7 +151,7 @@ impl<'a> Pairing<'a> {
                 ([None, Some(_)], _) => Some(Gap::OnlyInReference),
                 ([Some(a), Some(b)], Some((x, y, gap))) if a.is(x) && b.is(y) => gap.clone(),
                 ([Some(a), Some(b)], _) => {
-                    let scan = !damage.any() && Damage::shows_in(component, a);
+                    let scan = !damage.any() && Damage::shows_in(name.component(), a);
                     let alike = a.is(b) && !scan
                         || distance::identical_chunks(a, b, |chunk| {
                             if scan {
@@ -179,13 +174,8 @@ impl<'a> Pairing<'a> {
                 None => (verdict, gap),
             });
         }
-        let difference = widest.map(|(verdict, gap)| Difference {
-            name: name.clone(),
-            component,
-            pairs,
-            gap,
-            verdict,
-        });
+        let difference =
+            widest.map(|(verdict, gap)| Difference { name: name.clone(), pairs, gap, verdict });
         Ok((difference, damage))
     }
 }

@@ -4,7 +4,7 @@ use super::passes::Passes;
 use crate::Result;
 use crate::compare::{Criteria, Difference, Pairing, all_blocks, same};
 use crate::finding::{Cause, Explanation, wording};
-use crate::state::{Array, Component, DType};
+use crate::state::{Array, Component, DType, Name};
 
 /// What had just happened when the two states were taken.
 #[derive(Clone, Copy)]
@@ -94,7 +94,7 @@ impl<'a> Case<'a> {
 
     /// Every difference in `components`, open or not: a fault inside a step reaches them all.
     pub fn take_all(&mut self, components: &[Component]) -> Vec<Difference> {
-        let reached = |difference: &Difference| components.contains(&difference.component);
+        let reached = |difference: &Difference| components.contains(&difference.component());
         self.take(reached);
         self.all.iter().filter(|difference| reached(difference)).cloned().collect()
     }
@@ -178,13 +178,11 @@ pub(super) fn constant(array: &Array) -> Result<Option<f64>> {
 }
 
 /// Whether a match with this array could hardly be chance, as one with all zeros or ones could.
-pub(super) fn is_telling(name: &str, array: &Array) -> Result<bool> {
+pub(super) fn is_telling(name: &Name, array: &Array) -> Result<bool> {
     Ok(match constant(array)? {
         None => true,
         Some(value) => {
-            array.elements() == 1
-                && ![0.0, 1.0].contains(&value)
-                && !crate::compare::Naming::is_counter(name)
+            array.elements() == 1 && ![0.0, 1.0].contains(&value) && !name.role().is_counter()
         }
     })
 }

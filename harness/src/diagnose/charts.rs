@@ -1,7 +1,6 @@
 //! Collects the series that the HTML report plots.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 
@@ -13,7 +12,7 @@ use crate::Result;
 use crate::compare::{Criteria, Pairing};
 use crate::finding::{Channel, Charts, Mark};
 use crate::state::history::{Event, Moment, MomentId, Past};
-use crate::state::{Array, Component, State};
+use crate::state::{Array, Component, Name, State};
 
 const MOST_COLUMNS: usize = 48;
 /// One side's states wait for the other's, and together may take about this many bytes.
@@ -43,7 +42,7 @@ pub(crate) fn charts(
     for end in [a, b].into_iter().take(sides) {
         charts.add_lineage(&record, end);
     }
-    let drawn = |name: &str| !Component::of(name).is_result();
+    let drawn = |name: &Name| !name.component().is_result();
     for name in subject.state.replicas[0].keys().filter(|name| drawn(name)) {
         charts.gaps.insert(name.clone(), vec![None; columns.len()]);
     }
@@ -131,9 +130,9 @@ fn spaced(items: &[usize], most: usize) -> Vec<usize> {
 
 /// The mean and the variance of the layers whose statistics lie furthest apart in the end.
 fn channels(subject: &State, reference: Option<&State>) -> Result<Vec<Channel>> {
-    let mut layers: IndexMap<&str, (f64, usize, Vec<&Arc<str>>)> = IndexMap::new();
+    let mut layers: IndexMap<&str, (f64, usize, Vec<&Name>)> = IndexMap::new();
     for (name, array) in &subject.replicas[0] {
-        if Component::of(name) != Component::Statistics || !array.dtype().is_float() {
+        if name.component() != Component::Statistics || !array.dtype().is_float() {
             continue;
         }
         let (widest, channel, names) = layers.entry(owner(name)).or_default();

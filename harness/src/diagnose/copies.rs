@@ -5,7 +5,7 @@ use super::replicas::split_side;
 use crate::Result;
 use crate::compare::{Difference, Gap, Values, identical, same};
 use crate::finding::wording::{self};
-use crate::state::{Array, Component, DType};
+use crate::state::{Array, Component, DType, Name};
 use crate::support::text::{count, fraction};
 
 /// Where a side's one value came from.
@@ -111,8 +111,8 @@ impl Copies {
 
 fn sources(case: &Case, side: usize) -> Result<Vec<Found>> {
     let (mut found, mut also_means) = (Vec::new(), Vec::new());
-    for difference in case.open.iter().filter(|tensor| !tensor.component.is_result()) {
-        let name = &*difference.name;
+    for difference in case.open.iter().filter(|tensor| !tensor.component().is_result()) {
+        let name = &difference.name;
         let Some(own) = on_replicas(case, side, name) else { continue };
         let Some(others) = on_replicas(case, 1 - side, name) else { continue };
         let held = own[0];
@@ -143,7 +143,7 @@ fn sources(case: &Case, side: usize) -> Result<Vec<Found>> {
             None => continue,
         };
         // A stream's number is as telling as any other, 0 included.
-        let telling = difference.component == Component::Rng || is_telling(name, held)?;
+        let telling = difference.component() == Component::Rng || is_telling(name, held)?;
         found.push(Found { difference: difference.clone(), source, varied, telling });
     }
     // A mean can round to one replica's value. The other tensors then say which it was.
@@ -164,7 +164,7 @@ fn varies(arrays: &[&Array]) -> Result<bool> {
 fn mean_of(
     case: &Case,
     side: usize,
-    name: &str,
+    name: &Name,
     held: &Array,
     others: &[&Array],
 ) -> Result<Option<Source>> {
@@ -172,7 +172,7 @@ fn mean_of(
     if let Some(ulps) = ulps_from_mean(held, others, &[], narrow)? {
         return Ok(Some(Source::Mean { ulps, pooled: false }));
     }
-    let layer = name.strip_suffix("var").filter(|_| Component::is_variance(name));
+    let layer = name.strip_suffix("var").filter(|_| name.role().is_variance());
     let means = layer.and_then(|layer| on_replicas(case, 1 - side, &format!("{layer}mean")));
     let Some(means) = means.filter(|means| means.iter().all(|mean| mean.shape() == held.shape()))
     else {

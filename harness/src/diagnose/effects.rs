@@ -21,7 +21,7 @@ impl Widths {
                 && dtypes[0].is_float()
                 && distance.largest > 0.0
             {
-                let width = widths.entry(tensor.component).or_insert(0.0);
+                let width = widths.entry(tensor.component()).or_insert(0.0);
                 *width = distance.largest.max(*width);
             }
         }
@@ -152,11 +152,11 @@ pub(super) fn normalisation(
     /// PyTorch's and MXNet's default, which a checkpoint does not record.
     const EPSILON: f64 = 1e-5;
     // Under other weights the right means are others too.
-    if differences.iter().any(|tensor| tensor.component == Component::Parameters) {
+    if differences.iter().any(|tensor| tensor.component() == Component::Parameters) {
         return Ok(None);
     }
     let mut worst = (0.0, "");
-    for tensor in differences.iter().filter(|tensor| tensor.component == Component::Statistics) {
+    for tensor in differences.iter().filter(|tensor| tensor.component() == Component::Statistics) {
         let Some(stem) = tensor.name.strip_suffix("mean") else { continue };
         for &pair in tensor.pairs.iter().take(64) {
             let [Some(a), Some(b)] = pairing.arrays(&tensor.name, pair) else { continue };

@@ -21,7 +21,7 @@ pub(super) fn explain(
     let labels = sides.each_ref().map(String::as_str);
     let differences = finding.tensors.clone();
     let same_rate =
-        pairing.compare_names(|name| name == names::RATE, criteria, &())?.differences.is_empty();
+        pairing.compare_names(|name| &**name == names::RATE, criteria, &())?.differences.is_empty();
     let mut story = attribution::tell(record, ends, same_rate, labels, &differences, criteria)?;
     story.causes.sort_by_key(|origin| origin.first.step);
     let first = story.causes.first().map(|origin| origin.first.clone());

@@ -18,12 +18,10 @@ mod restoration;
 pub use crate::finding::Cause;
 pub(crate) use charts::charts;
 
-use std::sync::Arc;
-
 use crate::compare::{Comparison, Criteria, Damage, Difference, Gap, Pairing, Verdict};
 use crate::finding::{Explanation, Finding, First};
-use crate::state::State;
 use crate::state::history::{MomentId, Past};
+use crate::state::{Name, State};
 use crate::support::text;
 use crate::{Progress, Result};
 use attribution::Record;
@@ -120,11 +118,7 @@ pub(crate) fn examine(side: Side, criteria: &Criteria, progress: &dyn Progress) 
         finding.remarks.remove(at).add_to(&mut finding.causes);
     }
     for (name, damage) in damaged {
-        let component =
-            side.state.replicas[0].get(&name).map(|array| criteria.naming.component(&name, array));
-        let mut tensor =
-            Difference::new(&name, 0..finding.replicas, Gap::Described(damage.to_string()));
-        tensor.component = component.unwrap_or(tensor.component);
+        let tensor = Difference::new(name, 0..finding.replicas, Gap::Described(damage.to_string()));
         finding.first.get_or_insert_with(|| First::at(&tensor));
         finding.tensors.push(tensor);
         finding.verdict = Verdict::Different;
@@ -180,7 +174,7 @@ fn found(pairing: &Pairing, labels: [&str; 2], comparison: Comparison) -> Findin
     }
 }
 
-fn shared_damage(pairing: &Pairing, damaged: &[(Arc<str>, Damage)]) -> Option<Explanation> {
+fn shared_damage(pairing: &Pairing, damaged: &[(Name, Damage)]) -> Option<Explanation> {
     let (name, damage) = damaged.first()?;
     let place = match pairing.states {
         [a, b] if !std::ptr::eq(a, b) => " on both sides",

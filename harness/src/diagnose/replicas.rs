@@ -8,6 +8,7 @@ use crate::compare::{Criteria, Difference, Gap, Pairing, identical};
 use crate::finding::wording::{self};
 use crate::finding::{Cause, Finding, First};
 use crate::state::Component::{self, *};
+use crate::state::Name;
 use crate::state::history::{Event, MomentId, Past};
 use crate::support::text;
 use crate::support::text::fraction;
@@ -25,15 +26,15 @@ pub(super) fn explain(
         let moments = past.moments();
         timeline::last_pass(moments, end).is_some_and(|pass| moments[pass].event == Event::Eval)
     });
-    let unasked = |name: &str| !criteria.selects(name) && Component::of(name).is_model();
+    let unasked = |name: &Name| !criteria.selects(name) && name.component().is_model();
     let hidden = pairing.compare_names(unasked, criteria, &())?.differences;
     // Outputs, gradients and moments follow from the model, whether it was compared or not.
     let mut differences = finding.tensors.clone();
     if differences
         .iter()
-        .all(|tensor| matches!(tensor.component, Outputs | Gradients | Optimizer | Ema))
+        .all(|tensor| matches!(tensor.component(), Outputs | Gradients | Optimizer | Ema))
     {
-        let feeds = |tensor: &&Difference| tensor.component == Parameters || evaluated;
+        let feeds = |tensor: &&Difference| tensor.component() == Parameters || evaluated;
         differences.extend(hidden.iter().filter(feeds).cloned());
     }
     let other = match &differences[..] {
@@ -51,7 +52,7 @@ pub(super) fn explain(
         && rest
             .tensors
             .iter()
-            .all(|tensor| matches!(tensor.component, Rng | Data | Outputs | Other))
+            .all(|tensor| matches!(tensor.component(), Rng | Data | Outputs | Other))
     {
         let rest = wording::tensors(&rest.tensors);
         finding.notes.push(format!("The replicas also differ in {rest}, as they may by design."));
@@ -80,7 +81,7 @@ fn beginning(
     tensors: &[Difference],
     criteria: &Criteria,
 ) -> Result<()> {
-    let Some(part) = tensors.iter().map(|tensor| tensor.component).min() else { return Ok(()) };
+    let Some(part) = tensors.iter().map(|tensor| tensor.component()).min() else { return Ok(()) };
     let moments = &record.moments;
     let split =
         |id: &MomentId| moments[*id].digests.0.get(&part).is_some_and(|each| each.len() > 1);
@@ -90,7 +91,7 @@ fn beginning(
         false => lineage.take_while(split).last(),
     };
     record.replay(since, &mut |id, state| {
-        let of_part = |name: &str| Component::of(name) == part;
+        let of_part = |name: &Name| name.component() == part;
         let then = Pairing::within(&state).compare_names(of_part, criteria, &())?.differences;
         if let Some(tensor) = then.first() {
             finding.first = Some(First::at(tensor).in_moment(&moments[id], &moments[id].event));
@@ -111,14 +112,13 @@ pub(super) fn disagreement(
     differences: &[Difference],
     part: Component,
 ) -> Option<String> {
-    let of_part: Vec<_> = differences.iter().filter(|tensor| tensor.component == part).collect();
+    let of_part: Vec<_> = differences.iter().filter(|tensor| tensor.component() == part).collect();
     let widest = wording::widest(of_part.iter().copied())?;
     let mut replicas: Vec<_> = of_part.iter().flat_map(|tensor| tensor.replicas()).collect();
     replicas.sort_unstable();
     replicas.dedup();
     let first = &case.pairing.states[0].replicas[0];
-    let held =
-        first.iter().filter(|(name, array)| case.criteria.naming.component(name, array) == part);
+    let held = first.keys().filter(|name| name.component() == part);
     let how_far = match &widest.gap {
         Gap::Values { distance, .. } if distance.largest.is_finite() => {
             format!(", by up to {} in {}", fraction(distance.relative()), widest.name)
@@ -137,7 +137,7 @@ pub(super) fn split_side(case: &Case) -> Result<Option<usize>> {
     if !matches!(case.occasion, Occasion::Pass(_)) {
         return Ok(None);
     }
-    let gradients = case.all.iter().filter(|tensor| tensor.component == Gradients);
+    let gradients = case.all.iter().filter(|tensor| tensor.component() == Gradients);
     for name in gradients.map(|tensor| &tensor.name) {
         for (side, state) in case.pairing.states.iter().enumerate() {
             let mut arrays = state.replicas.iter().filter_map(|tensors| tensors.get(name));

@@ -4,7 +4,7 @@ use super::case::{Case, Claim, Load, Occasion, constant};
 use crate::Result;
 use crate::compare::{Difference, Gap, Verdict, identical};
 use crate::finding::wording::{self};
-use crate::state::Component;
+use crate::state::{Component, Name};
 use crate::support::text;
 use crate::support::text::list;
 
@@ -17,7 +17,7 @@ pub(super) fn not_restored(case: &mut Case, part: Component) -> Result<Option<Cl
         Gap::OnlyInSubject | Gap::OnlyInReference => !part.is_model() || held.contains(&0),
         _ => true,
     };
-    let of_part = case.open.iter().filter(|tensor| tensor.component == part && lost(tensor));
+    let of_part = case.open.iter().filter(|tensor| tensor.component() == part && lost(tensor));
     let mut tensors: Vec<_> = of_part.cloned().collect();
     let (side, load) = match case.occasion {
         _ if tensors.is_empty() => return Ok(None),
@@ -45,22 +45,20 @@ pub(super) fn not_restored(case: &mut Case, part: Component) -> Result<Option<Cl
     }
     case.close(&tensors);
     if part == Component::Parameters {
-        tensors.extend(case.take(|tensor| tensor.component == Component::Statistics));
+        tensors.extend(case.take(|tensor| tensor.component() == Component::Statistics));
     }
     Ok(Some(Claim { evidence, tensors }))
 }
 
 /// The names of a part's tensors on one side.
-fn names<'a>(case: &Case<'a>, side: usize, part: Component) -> impl Iterator<Item = &'a str> {
-    let (tensors, naming) = (&case.pairing.states[side].replicas[0], case.criteria.naming);
-    let of_part = tensors.iter().filter(move |(name, array)| naming.component(name, array) == part);
-    of_part.map(|(name, _)| &**name)
+fn names<'a>(case: &Case<'a>, side: usize, part: Component) -> impl Iterator<Item = &'a Name> {
+    case.pairing.states[side].replicas[0].keys().filter(move |name| name.component() == part)
 }
 
 /// With no history, the rest of the state must show that the two are one run at one step.
 fn looks_lost(case: &Case, part: Component, tensors: &[Difference]) -> Result<bool> {
     let agrees = |part| {
-        let differing = case.open.iter().filter(|tensor| tensor.component == part);
+        let differing = case.open.iter().filter(|tensor| tensor.component() == part);
         let mut differing = differing.filter(|tensor| tensor.verdict == Verdict::Different);
         differing.all(|tensor| matches!(tensor.gap, Gap::OnlyInSubject | Gap::OnlyInReference))
     };
@@ -99,7 +97,7 @@ fn looks_lost(case: &Case, part: Component, tensors: &[Difference]) -> Result<bo
 fn fresh_side(case: &Case, tensors: &[Difference]) -> Result<Option<usize>> {
     'sides: for side in [0, 1] {
         for tensor in tensors {
-            let start = f64::from(Component::is_variance(&tensor.name));
+            let start = f64::from(tensor.name.role().is_variance());
             if let Some(array) = case.arrays(tensor)[side]
                 && constant(array)? != Some(start)
             {
@@ -147,8 +145,9 @@ fn describe(
     };
     let parts = [Component::Parameters, Component::Statistics, Component::Optimizer];
     let intact = parts.into_iter().filter(|&part| {
-        let compared = |name: &str| load.is_some() || case.criteria.selects(name);
-        names(case, 0, part).any(compared) && case.all.iter().all(|tensor| tensor.component != part)
+        let compared = |name: &Name| load.is_some() || case.criteria.selects(name);
+        names(case, 0, part).any(compared)
+            && case.all.iter().all(|tensor| tensor.component() != part)
     });
     Ok(match list(intact.map(Component::noun), 3) {
         intact if intact.is_empty() => what,

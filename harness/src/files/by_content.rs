@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufReader, Read};
-use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -12,7 +11,7 @@ use crate::checkpoint::{Input, numeric_order};
 use crate::compare::{Criteria, Difference, Gap, Verdict};
 use crate::finding::{Cause, Finding};
 use crate::report::Listing;
-use crate::state::{Array, DType};
+use crate::state::{Array, DType, Name};
 use crate::{Error, Progress, Result};
 
 /// An array of more rows than this is no stack of tensors.
@@ -55,7 +54,7 @@ pub fn search(
     let absent = matches().filter(|one| one.tensors.is_empty());
     let nowhere = Gap::Described(format!("nowhere in {}", within.label));
     let mut finding =
-        Finding::of(absent.map(|one| Difference::new(&one.name, [0], nowhere.clone())).collect());
+        Finding::of(absent.map(|one| Difference::new(&*one.name, [0], nowhere.clone())).collect());
     (finding.sides, finding.compared) =
         ([within.label.clone(), arrays.label.clone()], matches().count());
     if finding.verdict != Verdict::Equal {
@@ -81,7 +80,7 @@ pub fn search(
 }
 
 fn wanted<'a>(arrays: &'a Input, criteria: &Criteria) -> Result<Vec<Wanted<'a>>> {
-    let criteria = Criteria { naming: crate::compare::Naming::Checkpoint, ..criteria.clone() };
+    let criteria = Criteria { with_results: true, ..criteria.clone() };
     let mut wanted = Vec::new();
     for (replica, contents) in arrays.replicas.iter().enumerate() {
         let file = contents.files[0].display().to_string();
@@ -94,7 +93,11 @@ fn wanted<'a>(arrays: &'a Input, criteria: &Criteria) -> Result<Vec<Wanted<'a>>>
                 _ if is_shared => (format!("replica{replica}/{leaf}"), String::new()),
                 _ => (format!("{file}:{leaf}"), file.clone()),
             };
-            wanted.extend(criteria.selects(&name).then_some(Wanted { name, sorted_by, array }));
+            wanted.extend(criteria.selects(&leaf.renamed(&*name)).then_some(Wanted {
+                name,
+                sorted_by,
+                array,
+            }));
         }
     }
     if wanted.is_empty() {
@@ -116,7 +119,7 @@ impl Index {
         let kinds: HashSet<Kind> =
             wanted.iter().flat_map(|one| cuts(one.array)).map(|(_, kind)| kind).collect();
         let kind = |array: &Array| (array.dtype(), array.elements());
-        let mut tensors: Vec<(usize, &Arc<str>, &Array)> = Vec::new();
+        let mut tensors: Vec<(usize, &Name, &Array)> = Vec::new();
         for (replica, contents) in input.replicas.iter().enumerate() {
             let fitting = contents.leaves.iter().filter(|(_, array)| kinds.contains(&kind(array)));
             tensors.extend(fitting.map(|(name, array)| (replica, name, array)));

@@ -7,7 +7,7 @@ use super::{by_content, threads};
 use crate::checkpoint::Input;
 use crate::checkpoint::align::{Alignment, align};
 use crate::checkpoint::{insert, some};
-use crate::compare::{Criteria, Naming, Verdict};
+use crate::compare::{Criteria, Verdict};
 use crate::diagnose::{self, Side};
 use crate::finding::{Cause, Finding};
 use crate::report::Report;
@@ -115,7 +115,7 @@ fn compare(paths: [&Path; 2], criteria: &Criteria, progress: &dyn Progress) -> R
     let criteria = Criteria {
         only: widened(&criteria.only, &alignment),
         except: widened(&criteria.except, &alignment),
-        naming: Naming::Checkpoint,
+        with_results: true,
         ..criteria.clone()
     };
     let [subject, reference] =

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::threads;
 use crate::checkpoint::Input;
-use crate::checkpoint::roles::{Parts, Respelling, Slots, component, is_tensor};
+use crate::checkpoint::roles::{Parts, Respelling, Slots, is_tensor};
 use crate::checkpoint::{Contents, some};
-use crate::compare::{Criteria, Naming, Pairing, Verdict};
+use crate::compare::{Criteria, Pairing, Verdict};
 use crate::diagnose::{self, Side};
 use crate::finding::Cause;
 use crate::report::{Listing, Report};
 use crate::state::Component::{self, *};
-use crate::state::{Array, DType};
+use crate::state::{Array, DType, Name, Placement};
 use crate::{Progress, Result};
 
 /// What a run needs beside its model to resume exactly, if it uses them.
@@ -41,21 +41,20 @@ fn report(input: &Input, progress: &dyn Progress) -> Result<Report> {
     let slots = Slots::of(&union, &parts);
     let shown = |name: &str| slots.label(name).unwrap_or(name.into());
     let mut state = input.state(|name| Some(shown(name)));
-    let names: Vec<_> = union.leaves.keys().map(|name| shown(name)).collect();
+    let names: Vec<_> = union.leaves.keys().map(|name| name.renamed(shown(name))).collect();
     let leaves = names.iter().zip(union.leaves.values());
-    let leaves: Vec<_> =
-        leaves.map(|(name, array)| (&**name, array, component(name, array))).collect();
+    let leaves: Vec<_> = leaves.map(|(name, array)| (name, array, name.component())).collect();
 
-    let criteria = Criteria { naming: Naming::Checkpoint, ..Criteria::default() };
+    let criteria = Criteria { with_results: true, ..Criteria::default() };
     let mut notes: Vec<_> = [format!("Format: {}.", union.format)]
         .into_iter()
         .chain(input.order())
         .chain(input.notes())
         .collect();
     // Ranks are meant to differ in their generators, their data and what they log.
-    let is_shared = |name: &str, array: &Array| match component(name, array) {
+    let is_shared = |name: &Name, array: &Array| match name.component() {
         Other => is_tensor(array) && !parts.is_training,
-        part => !matches!(part, Rng | Data),
+        _ => name.info.placement == Placement::Replicated,
     };
     let own: HashSet<_> = leaves
         .iter()
@@ -104,11 +103,11 @@ fn report(input: &Input, progress: &dyn Progress) -> Result<Report> {
 
 /// The first of the model's tensors that was saved through a wrapper.
 fn wrapped(contents: &Contents) -> Option<&str> {
-    let model = contents.leaves.iter().filter(|(name, array)| component(name, array).is_model());
+    let model = contents.leaves.iter().filter(|(name, _)| name.component().is_model());
     model.map(|(name, _)| &**name).find(|name| Respelling::Wrappers.apply(name).is_some())
 }
 
-type Leaf<'a> = (&'a str, &'a Array, Component);
+type Leaf<'a> = (&'a Name, &'a Array, Component);
 
 fn summary(leaves: &[Leaf]) -> Listing {
     let mut totals: BTreeMap<Component, [usize; 3]> =

@@ -1,8 +1,8 @@
 //! The series behind the plots of the HTML report.
 
-use std::sync::Arc;
-
 use indexmap::IndexMap;
+
+use crate::state::Name;
 
 /// What the HTML page draws.
 #[derive(Clone, Debug, Default)]
@@ -10,7 +10,7 @@ pub(crate) struct Charts {
     /// The points of the history at which the sides were compared.
     pub columns: Vec<Mark>,
     /// For each tensor and column, the largest difference as a fraction of the largest value.
-    pub gaps: IndexMap<Arc<str>, Vec<Option<f64>>>,
+    pub gaps: IndexMap<Name, Vec<Option<f64>>>,
     pub statistics: Vec<Channel>,
     /// Each side's training loss by step.
     pub losses: Vec<Vec<(u64, f64)>>,
@@ -28,7 +28,7 @@ pub(crate) struct Mark {
 /// One channel of a running mean or variance: the one in which the layer differs most.
 #[derive(Clone, Debug)]
 pub(crate) struct Channel {
-    pub tensor: Arc<str>,
+    pub tensor: Name,
     pub index: usize,
     /// The values by step, for each side and replica.
     pub curves: IndexMap<[usize; 2], Vec<(u64, f64)>>,

@@ -1,10 +1,10 @@
 //! What a check found: the verdict, and where, why and to what effect.
 
 use std::fmt;
-use std::sync::Arc;
 
 use super::{Cause, Charts};
 use crate::compare::{Difference, Verdict};
+use crate::state::Name;
 use crate::state::history::{Event, Moment};
 
 /// The outcome of one comparison. To make one by hand, fill in [`Finding::new`] or [`Finding::of`].
@@ -41,7 +41,7 @@ pub(crate) struct Explanation {
     /// A sentence or two, with the numbers.
     pub evidence: String,
     /// The tensors in which it showed.
-    pub tensors: Vec<Arc<str>>,
+    pub tensors: Vec<Name>,
 }
 
 /// Where a difference first showed.

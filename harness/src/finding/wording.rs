@@ -9,7 +9,7 @@ pub fn tensors(differences: &[Difference]) -> String {
     if differences.len() <= 2 {
         return list(differences.iter().map(|difference| &difference.name), 2);
     }
-    let mut components: Vec<_> = differences.iter().map(|tensor| tensor.component).collect();
+    let mut components: Vec<_> = differences.iter().map(|tensor| tensor.component()).collect();
     components.sort_unstable();
     components.dedup();
     let kinds = list(components.iter().map(|component| component.name()), 4);

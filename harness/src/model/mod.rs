@@ -12,11 +12,10 @@ pub use layers::LayerKeys;
 pub use outline::Outline;
 pub use pass::{Held, Layout, Mode, Pass};
 
-use std::sync::Arc;
-
 use replicheck_kernels::collective::Batch;
 
 use crate::Result;
+use crate::state::Name;
 
 /// A checked model.
 pub struct Model {
@@ -47,9 +46,9 @@ pub struct Declared {
     /// As in PyTorch: `bn.weight`.
     pub name: String,
     /// As in a state: `model.bn.weight`, `ema.bn.weight` and `grad.bn.weight`.
-    pub model_key: Arc<str>,
-    pub ema_key: Arc<str>,
-    pub grad_key: Arc<str>,
+    pub model_key: Name,
+    pub ema_key: Name,
+    pub grad_key: Name,
     pub shape: Vec<usize>,
     pub role: Role,
     pub start: Start,

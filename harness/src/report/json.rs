@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::model::{Body, Check, Listing, ScenarioResult};
+use super::model::{Body, Listing, ScenarioResult};
 use crate::compare::{Difference, Gap};
-use crate::finding::{Explanation, Finding, First};
+use crate::finding::{Check, Explanation, Finding, First};
 use crate::{Error, ErrorKind};
 
 const FORMAT: u32 = 1;
@@ -107,7 +107,7 @@ fn first(first: &First) -> Value {
 fn tensor(tensor: &Difference) -> Value {
     let head = json!({
         "name": tensor.name,
-        "component": tensor.component.name(),
+        "component": tensor.component().name(),
         "verdict": tensor.verdict.name(),
         "replicas": tensor.replicas(),
     });

@@ -88,7 +88,7 @@ pub(super) fn groups(finding: &Finding) -> Vec<(&'static str, Vec<&Difference>)>
     let mut groups =
         ["parameters", "statistics", "optimizer", "the rest"].map(|name| (name, Vec::new()));
     for tensor in &finding.tensors {
-        let group = match tensor.component {
+        let group = match tensor.component() {
             Component::Parameters => 0,
             Component::Statistics => 1,
             Component::Optimizer => 2,

@@ -21,38 +21,6 @@ pub enum Component {
 }
 
 impl Component {
-    /// The component of a tensor that is named as scenarios name it.
-    pub fn of(name: &str) -> Self {
-        match name.split_once('.').map_or(name, |(first, _)| first) {
-            "model" if Self::is_statistic(name) => Self::Statistics,
-            "model" => Self::Parameters,
-            "statistics" => Self::Statistics,
-            "optimizer" => Self::Optimizer,
-            "scheduler" => Self::Scheduler,
-            "scaler" => Self::Scaler,
-            "ema" => Self::Ema,
-            "rng" => Self::Rng,
-            "data" => Self::Data,
-            "mode" => Self::Mode,
-            "grad" => Self::Gradients,
-            "output" | "loss" | "accuracy" => Self::Outputs,
-            _ => Self::Other,
-        }
-    }
-
-    /// Whether a name ends as a BatchNorm buffer's does.
-    pub fn is_statistic(name: &str) -> bool {
-        Self::is_variance(name)
-            || ["running_mean", "moving_mean", "num_batches_tracked"]
-                .iter()
-                .any(|end| name.ends_with(end))
-    }
-
-    /// Whether a name ends as a running variance's does.
-    pub fn is_variance(name: &str) -> bool {
-        ["running_var", "moving_var", "moving_variance"].iter().any(|end| name.ends_with(end))
-    }
-
     /// Whether it holds results, which are never saved and are compared only on request.
     pub fn is_result(self) -> bool {
         matches!(self, Self::Gradients | Self::Outputs)

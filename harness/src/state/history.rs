@@ -83,7 +83,7 @@ impl Digests {
         for (replica, tensors) in state.replicas.iter().enumerate() {
             for (index, (name, array)) in tensors.iter().enumerate() {
                 if !recent.get(index).is_some_and(|known| known.1.is(array) && known.0 == &**name) {
-                    let made = (&**name, array, Component::of(name), named_digest(name, array)?);
+                    let made = (&**name, array, name.component(), named_digest(name, array)?);
                     match recent.get_mut(index) {
                         Some(known) => *known = made,
                         None => recent.push(made),

@@ -1,21 +1,41 @@
-//! What replicas hold alike, and ways to make them alike.
+//! The tensors of every replica: which are the same, and how to make them the same.
 
 use std::collections::HashMap;
 use std::ops::{Add, Range};
-use std::sync::Arc;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use replicheck_kernels::order;
 
-use super::{Array, State, Tensors};
+use super::{Array, Name};
 use crate::Result;
 
+/// One replica's tensors, in the order of their source.
+pub type Tensors = IndexMap<Name, Array>;
+
+/// What a job, a checkpoint or a training script holds at one time.
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    /// At least one.
+    pub replicas: Vec<Tensors>,
+}
+
 /// New values of some of a replica's tensors.
-pub type Changes = Vec<(Arc<str>, Array)>;
+pub type Changes = Vec<(Name, Array)>;
 
 impl State {
+    pub fn single(tensors: Tensors) -> Self {
+        Self { replicas: vec![tensors] }
+    }
+
+    /// Keeps the tensors whose names `keep` accepts.
+    pub fn retain(&mut self, keep: impl Fn(&Name) -> bool) {
+        for tensors in &mut self.replicas {
+            tensors.retain(|name, _| keep(name));
+        }
+    }
+
     /// The names under which some replica does not hold what replica 0 does.
-    pub fn disagreements(&self) -> Result<Vec<Arc<str>>> {
+    pub fn disagreements(&self) -> Result<Vec<Name>> {
         let (first, mut names) = (&self.replicas[0], IndexSet::new());
         for other in &self.replicas[1..] {
             for name in first.keys().chain(other.keys()) {
@@ -29,7 +49,7 @@ impl State {
     }
 
     /// Cuts the replicas into runs of neighbours that hold the same under every name that `matters`.
-    pub fn runs(&self, matters: impl Fn(&str) -> bool) -> Result<Vec<Range<usize>>> {
+    pub fn runs(&self, matters: impl Fn(&Name) -> bool) -> Result<Vec<Range<usize>>> {
         let alike = |a: &Tensors, b: &Tensors| {
             let mut pairs = a.iter().zip(b);
             pairs.try_fold(a.len() == b.len(), |alike, ((name, a), (other, b))| {
@@ -49,7 +69,7 @@ impl State {
     /// Changes every replica, at the cost of one `work` for each run of them that `reads` alike.
     pub fn update(
         &mut self,
-        reads: impl Fn(&str) -> bool,
+        reads: impl Fn(&Name) -> bool,
         work: impl Fn(&Tensors) -> Result<Changes>,
     ) -> Result<()> {
         for run in self.runs(reads)? {
@@ -60,8 +80,8 @@ impl State {
     }
 
     /// Replaces every array. Those that a replica shares with the one before it stay shared.
-    pub fn convert(&mut self, convert: impl Fn(&str, &Array) -> Result<Array>) -> Result<()> {
-        let mut latest: HashMap<Arc<str>, [Array; 2]> = HashMap::new();
+    pub fn convert(&mut self, convert: impl Fn(&Name, &Array) -> Result<Array>) -> Result<()> {
+        let mut latest: HashMap<Name, [Array; 2]> = HashMap::new();
         for (name, array) in self.replicas.iter_mut().flatten() {
             if !latest.get(name).is_some_and(|[before, _]| before.is(array)) {
                 latest.insert(name.clone(), [array.clone(), convert(name, array)?]);
@@ -71,7 +91,7 @@ impl State {
         Ok(())
     }
 
-    pub fn set(&mut self, replicas: Range<usize>, changes: &[(Arc<str>, Array)]) {
+    pub fn set(&mut self, replicas: Range<usize>, changes: &[(Name, Array)]) {
         for tensors in &mut self.replicas[replicas] {
             changes
                 .iter()
@@ -80,7 +100,7 @@ impl State {
     }
 
     /// Gives every replica the `chosen` tensors of replica 0.
-    pub fn broadcast(&mut self, chosen: impl Fn(&str) -> bool) {
+    pub fn broadcast(&mut self, chosen: impl Fn(&Name) -> bool) {
         let sent = self.replicas[0].iter().filter(|(name, _)| chosen(name));
         let sent: Changes = sent.map(|(name, array)| (name.clone(), array.clone())).collect();
         self.set(1..self.replicas.len(), &sent);

@@ -7,18 +7,18 @@ mod nesting;
 mod omissions;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::input::Input;
 use crate::checkpoint::Contents;
 use crate::checkpoint::roles::{Parts, Respelling, Slots, below, respell};
+use crate::state::Name;
 
 /// The outcome: a common name for each leaf that is compared.
 pub struct Alignment {
     /// For each side, from its own names. They are the first side's wherever it has the leaf.
-    pub names: [HashMap<Arc<str>, String>; 2],
+    pub names: [HashMap<Name, String>; 2],
     /// Whether all that was paired had one name already.
     pub is_exact: bool,
     /// The evidence of a wrapper's prefix.
@@ -32,10 +32,10 @@ struct Side<'a> {
     parts: Parts,
     slots: Slots,
     /// What is neither paired nor dropped yet.
-    unpaired: IndexSet<Arc<str>>,
+    unpaired: IndexSet<Name>,
 }
 
-type Pair = [Arc<str>; 2];
+type Pair = [Name; 2];
 
 struct Aligner<'a> {
     sides: [Side<'a>; 2],

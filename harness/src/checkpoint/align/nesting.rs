@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Aligner, Side};
-use crate::checkpoint::roles::{Respelling, below, component, is_holder, is_tensor, respell};
+use crate::checkpoint::roles::{Respelling, below, is_holder, is_tensor, respell};
 use crate::checkpoint::some;
 use crate::state::Component;
 
@@ -75,8 +75,10 @@ impl Side<'_> {
     }
 
     fn is_weight(&self, name: &str) -> bool {
-        let array = &self.contents.leaves[name];
-        is_tensor(array) && component(name, array) != Component::Optimizer
+        let leaf = self.contents.leaves.get_key_value(name);
+        leaf.is_some_and(|(name, array)| {
+            is_tensor(array) && name.component() != Component::Optimizer
+        })
     }
 
     /// The largest nests, the likeliest to be the model first.

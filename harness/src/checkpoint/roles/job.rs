@@ -1,6 +1,6 @@
 //! A user's checkpoint under the names that scenarios give a job's tensors.
 
-use super::{Parts, Respelling, Slots, below, component, is_tensor, respell};
+use super::{Parts, Respelling, Slots, below, is_tensor, respell};
 use crate::Result;
 use crate::checkpoint::contents::{self, Contents, join};
 use crate::state::{Array, Component, DType, Tensors};
@@ -16,7 +16,9 @@ pub fn as_job(contents: &Contents) -> Result<Tensors> {
     let mut job = Tensors::new();
     for (name, array) in &contents.leaves {
         let labelled = slots.label(name);
-        if let Some((part, rest)) = place(labelled.as_deref().unwrap_or(name), array, &parts) {
+        if let Some((part, rest)) =
+            place(labelled.as_deref().unwrap_or(name), name.component(), array, &parts)
+        {
             // Before PyTorch 1.12 an optimizer's `step` was a Python integer.
             let array = if is_tensor(array) { array.clone() } else { array.cast(DType::F32)? };
             contents::insert(&mut job, &join(part, &respell(rest, RESPELLINGS)), array);
@@ -46,9 +48,14 @@ pub fn as_job(contents: &Contents) -> Result<Tensors> {
 }
 
 /// The part of a job that a leaf belongs to, and its name there.
-fn place<'a>(name: &'a str, array: &Array, parts: &Parts) -> Option<(&'static str, &'a str)> {
+fn place<'a>(
+    name: &'a str,
+    component: Component,
+    array: &Array,
+    parts: &Parts,
+) -> Option<(&'static str, &'a str)> {
     let below = |part: Option<&String>| below(name, part?);
-    match component(name, array) {
+    match component {
         _ if !parts.is_training => Some(("model", below(Some(&parts.model))?)),
         Component::Optimizer if array.dtype() != DType::Text => {
             let rest = below(parts.optimizers.first())?;

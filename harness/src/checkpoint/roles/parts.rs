@@ -3,7 +3,6 @@
 use indexmap::{IndexMap, IndexSet};
 
 use crate::checkpoint::contents::{Contents, Literal};
-use crate::compare::Naming;
 use crate::state::{Array, Component};
 
 /// The dotted path of each part. An empty one is the whole file.
@@ -19,17 +18,17 @@ pub struct Parts {
 
 impl Parts {
     pub fn of(contents: &Contents) -> Self {
-        let leaves = || contents.leaves.iter().map(|(name, array)| (&**name, array));
+        let leaves = || contents.leaves.iter();
         let named = |wanted: fn(Component) -> bool| -> Vec<&str> {
             let chosen =
-                leaves().filter(|(name, array)| is_tensor(array) && wanted(component(name, array)));
-            chosen.map(|(name, _)| name).collect()
+                leaves().filter(|(name, array)| is_tensor(array) && wanted(name.component()));
+            chosen.map(|(name, _)| &**name).collect()
         };
         let holding = |key| leaves().filter_map(move |(name, _)| above(name, key));
         let outermost = |key| holding(key).min_by_key(|path| path.len()).map(String::from);
         let is_training = contents.is_nested
             || leaves().any(|(name, array)| {
-                let part = component(name, array);
+                let part = name.component();
                 !is_tensor(array) || !(part.is_model() || part == Component::Other)
             });
         let mut optimizers: IndexSet<&str> = holding("param_groups").collect();
@@ -96,10 +95,6 @@ pub fn is_holder(key: &str) -> bool {
 
 pub fn is_tensor(array: &Array) -> bool {
     Literal::of(array).is_none()
-}
-
-pub fn component(name: &str, array: &Array) -> Component {
-    Naming::Checkpoint.component(name, array)
 }
 
 /// The rest of `name`, if it lies below `path`.

@@ -72,9 +72,7 @@ fn parameters<'a>(contents: &'a Contents, parts: &Parts) -> Vec<Parameter<'a>> {
         return Vec::new();
     }
     let tensors = contents.leaves.iter().filter(|(name, array)| {
-        is_tensor(array)
-            && array.dtype().is_float()
-            && super::component(name, array) == Component::Parameters
+        is_tensor(array) && array.dtype().is_float() && name.component() == Component::Parameters
     });
     tensors.filter_map(|(name, array)| Some((below(name, &parts.model)?, array.shape()))).collect()
 }

@@ -18,9 +18,9 @@ use super::case::{Case, Claim, Occasion};
 use super::effects::Widths;
 use crate::Result;
 use crate::compare::{Criteria, Difference, Pairing};
-use crate::finding::{Cause, Explanation, First, wording};
+use crate::finding::{Cause, Explanation, First};
 use crate::state::history::{Event, MomentId};
-use crate::state::{Component, State, names};
+use crate::state::{Component, Name, State, names};
 use crate::support::text;
 use flow::{Blame, Flow};
 use timeline::{Kind, Stage, differing};
@@ -66,7 +66,7 @@ pub(super) fn tell(
     // Results are as old as the passes that made them.
     let passes = timeline::last_passes(&record.moments, ends);
     let (of_passes, of_ends): (Vec<_>, Vec<_>) = differences.iter().cloned().partition(|tensor| {
-        passes.is_some_and(|passes| tensor.component.is_result() || passes == ends)
+        passes.is_some_and(|passes| tensor.component().is_result() || passes == ends)
     });
     let mut story = Story::default();
     let by_ends = (timeline::align(&record.moments, ends), of_ends);
@@ -76,10 +76,10 @@ pub(super) fn tell(
         if differences.is_empty() {
             continue;
         }
-        let outputs = differences.iter().filter(|tensor| tensor.component == Component::Outputs);
+        let outputs = differences.iter().filter(|tensor| tensor.component() == Component::Outputs);
         let outputs: Vec<_> = outputs.filter(|_| passes.is_some()).cloned().collect();
         let has_results =
-            passes.is_some() && differences.iter().any(|tensor| tensor.component.is_result());
+            passes.is_some() && differences.iter().any(|tensor| tensor.component().is_result());
         let stages = since_last_agreement(record, &stages, has_results);
         let examined = worth_examining(record, stages, has_results);
         let wanted: Vec<_> =
@@ -166,7 +166,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// The differences between two states, outside their outputs.
     fn compare(&self, [a, b]: [&State; 2], gradients: bool) -> Result<Vec<Difference>> {
-        let wanted = |name: &str| match Component::of(name) {
+        let wanted = |name: &Name| match name.component() {
             Component::Gradients => gradients,
             part => !part.is_result(),
         };
@@ -186,7 +186,7 @@ impl Walk<'_> {
     fn add(&mut self, blame: &mut Blame, moment: MomentId, cause: Cause, claim: Claim) {
         let mut tensors = claim.tensors.iter();
         let tensor =
-            tensors.clone().find(|tensor| !tensor.component.is_result()).or(tensors.next());
+            tensors.clone().find(|tensor| !tensor.component().is_result()).or(tensors.next());
         let Some(tensor) = tensor else { return };
         let first =
             First::at(tensor).in_moment(&self.record.moments[moment], self.record.event(moment));
@@ -194,7 +194,7 @@ impl Walk<'_> {
             self.flow.idle.remove(&Component::Scheduler);
         }
         for tensor in &claim.tensors {
-            blame.entry(tensor.component).or_default().insert(self.origins.len());
+            blame.entry(tensor.component()).or_default().insert(self.origins.len());
         }
         self.origins.push(Origin { cause, claim, first, contained: true });
     }
@@ -285,7 +285,7 @@ impl Walk<'_> {
         };
         let mut reaching = BTreeSet::new();
         for tensor in &differences {
-            let mut origins = self.flow.origins(tensor.component).filter(reaches).peekable();
+            let mut origins = self.flow.origins(tensor.component()).filter(reaches).peekable();
             if origins.peek().is_none() {
                 self.story.orphans.push(tensor.clone());
             }
@@ -318,7 +318,7 @@ impl Origin {
     /// Whether it can have reached a replica. Only replica 0 hands its statistics to the others.
     fn concerns(&self, replica: usize) -> bool {
         self.claim.tensors.iter().any(|tensor| {
-            !Component::is_statistic(&tensor.name)
+            !tensor.name.role().is_statistic()
                 || tensor.replicas().iter().any(|&one| one == 0 || one == replica)
         })
     }
@@ -326,15 +326,15 @@ impl Origin {
     /// Whether replica 0's running statistics came through it unharmed.
     fn spares_first_replica(&self) -> bool {
         let outside_first = |tensor: &Difference| {
-            tensor.component == Component::Statistics && !tensor.pairs.contains(&[0, 0])
+            tensor.component() == Component::Statistics && !tensor.pairs.contains(&[0, 0])
         };
-        let of_model = self.claim.tensors.iter().filter(|tensor| tensor.component.is_model());
+        let of_model = self.claim.tensors.iter().filter(|tensor| tensor.component().is_model());
         let mut of_model = of_model.peekable();
         of_model.peek().is_some()
             && of_model.all(|tensor| {
                 outside_first(tensor)
                     || self.cause == Cause::ONE_REPLICA_KEPT
-                        && tensor.component == Component::Statistics
+                        && tensor.component() == Component::Statistics
             })
     }
 }

@@ -11,6 +11,7 @@ use crate::diagnose::case::{Case, Claim, Occasion, owner};
 use crate::diagnose::passes::Passes;
 use crate::finding::Cause;
 use crate::state::Component::{self, *};
+use crate::state::Name;
 use crate::state::history::Event;
 
 impl Walk<'_> {
@@ -33,9 +34,9 @@ impl Walk<'_> {
         if *event == Event::Train {
             // An averaged copy takes its statistics from the model anew in every step.
             self.forgive(Ema, |origin| {
-                let of_copy = |tensor: &&Difference| tensor.component == Ema;
+                let of_copy = |tensor: &&Difference| tensor.component() == Ema;
                 let tensors = &origin.claim.tensors;
-                tensors.iter().filter(of_copy).all(|tensor| Component::is_statistic(&tensor.name))
+                tensors.iter().filter(of_copy).all(|tensor| tensor.name.role().is_statistic())
             });
         }
         let differences = if examine { self.survey(stage, *event == Event::Train)? } else { None };
@@ -94,7 +95,7 @@ impl Walk<'_> {
         let pairing = Pairing::between(subject, reference);
         let mut case =
             Case::new(&pairing, self.labels, self.criteria, Occasion::Pass(&passes), &differences);
-        case.take(|tensor| match tensor.component {
+        case.take(|tensor| match tensor.component() {
             Statistics if by_layer && matches!(tensor.gap, Gap::Values { .. }) => {
                 layers.contains(owner(&tensor.name))
             }
@@ -118,7 +119,7 @@ impl Walk<'_> {
         }
         for origin in &mut self.origins[known..] {
             let through_layers =
-                origin.claim.tensors.iter().any(|tensor| tensor.component.is_result());
+                origin.claim.tensors.iter().any(|tensor| tensor.component().is_result());
             origin.first.layer =
                 passes.first_layer().filter(|_| through_layers && passes.same_weights);
             origin.contained = false;
@@ -142,13 +143,13 @@ impl Walk<'_> {
         };
         claim
             .tensors
-            .retain(|tensor| tensor.component == Statistics || !explained(tensor.component));
+            .retain(|tensor| tensor.component() == Statistics || !explained(tensor.component()));
     }
 
     /// The layers whose running statistics differed on entering a stage, as `model.LAYER`.
     fn layers_apart(&self, stage: &Stage) -> Result<HashSet<String>> {
         let Some([a, b]) = self.record.states(stage.before) else { return Ok(HashSet::new()) };
-        let statistic = |name: &str| Component::of(name) == Statistics;
+        let statistic = |name: &Name| name.component() == Statistics;
         let found =
             Pairing::between(a, b).compare_names(statistic, self.criteria, &())?.differences;
         let valued = found.iter().filter(|tensor| matches!(tensor.gap, Gap::Values { .. }));

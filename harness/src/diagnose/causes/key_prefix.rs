@@ -4,6 +4,7 @@ use crate::Result;
 use crate::compare::{Difference, Gap};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::finding::{Cause, Description, Fix};
+use crate::state::Name;
 use crate::support::text::count;
 use std::collections::HashMap;
 
@@ -39,7 +40,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
 
 /// The tensors stay open: they were also not restored.
 fn skipped_keys(case: &Case, skipped: &[String]) -> Option<Claim> {
-    let model: Vec<_> = case.open.iter().filter(|tensor| tensor.component.is_model()).collect();
+    let model: Vec<_> = case.open.iter().filter(|tensor| tensor.component().is_model()).collect();
     let (prefix, matches) = best_prefix(skipped.iter().map(String::as_str), &model)?;
     let (key, tensor) = matches[0];
     let evidence = format!(
@@ -62,7 +63,7 @@ fn one_sided_names(case: &mut Case) -> Option<Claim> {
         matches[0].1.name
     );
     let names = matches.iter().flat_map(|(ours, theirs)| [(*ours).into(), theirs.name.clone()]);
-    let names: std::collections::HashSet<std::sync::Arc<str>> = names.collect();
+    let names: std::collections::HashSet<Name> = names.collect();
     Some(Claim { evidence, tensors: case.take(|tensor| names.contains(&tensor.name)) })
 }
 

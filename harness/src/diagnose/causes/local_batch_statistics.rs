@@ -50,7 +50,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         let mut tensors = case.take_all(REACHED);
         // Each batch draws from the generator.
         tensors.extend(
-            case.take(|tensor| tensor.component == Component::Rng && passes.other_batches()),
+            case.take(|tensor| tensor.component() == Component::Rng && passes.other_batches()),
         );
         Claim { evidence, tensors }
     }))
@@ -86,12 +86,12 @@ fn by_layers(case: &Case, passes: &Passes) -> Option<String> {
 /// Where layers cannot be traced, running means are the record of the batch means.
 fn by_running_means(case: &Case, passes: &Passes) -> Option<String> {
     let moved = case.open.iter().find(|tensor| {
-        tensor.component == Component::Statistics
+        tensor.component() == Component::Statistics
             && tensor.name.ends_with("mean")
             && tensor.verdict == Verdict::Different
     })?;
     let gradients_differ = case.all.iter().any(|tensor| {
-        tensor.component == Component::Gradients
+        tensor.component() == Component::Gradients
             && tensor.gap.relative() > 10.0 * case.criteria.rtol
     });
     let local = case.pairing.states.map(|state| {

@@ -26,7 +26,7 @@ impl Cause {
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     // Optimizer state comes with the first step, so a lack of it late in a story is a consequence.
     let late = matches!(case.occasion, Occasion::Aftermath);
-    let counts = |tensor: &Difference| !late || tensor.component.is_result();
+    let counts = |tensor: &Difference| !late || tensor.component().is_result();
     let (mut sentences, mut tensors) = (Vec::new(), Vec::new());
     for (side, gap) in [Gap::OnlyInReference, Gap::OnlyInSubject].into_iter().enumerate() {
         let lacking = case.take(|tensor| tensor.gap == gap && counts(tensor));

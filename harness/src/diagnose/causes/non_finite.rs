@@ -4,7 +4,6 @@ use crate::Result;
 use crate::compare::{Damage, Difference, Gap};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::finding::Explanation;
-use crate::finding::wording;
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 use crate::support::text;
@@ -51,9 +50,9 @@ struct Found {
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     // Under another scale, or with other weights, an overflow is a consequence.
     let in_step = matches!(case.occasion, Occasion::Pass(passes) if passes.same_scaler && passes.same_weights);
-    let gradients = case.all.iter().filter(|tensor| tensor.component == Component::Gradients);
+    let gradients = case.all.iter().filter(|tensor| tensor.component() == Component::Gradients);
     let overflows = damaged(case, gradients.filter(|_| in_step))?.0;
-    let stored = case.open.iter().filter(|tensor| !tensor.component.is_result());
+    let stored = case.open.iter().filter(|tensor| !tensor.component().is_result());
     let (found, shared) = damaged(case, stored)?;
     if let Some(name) = shared.first().map(|difference| &difference.name) {
         let evidence = format!("Both sides hold damaged values, in {name} for one.");
@@ -64,9 +63,10 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let mut tensors: Vec<_> = found.iter().map(|found| found.difference.clone()).collect();
     case.close(&tensors);
     if !overflows.is_empty() {
-        tensors.retain(|tensor| !UPDATED.contains(&tensor.component));
+        tensors.retain(|tensor| !UPDATED.contains(&tensor.component()));
         tensors.extend(case.take_all(UPDATED));
-        if found.is_empty() && tensors.iter().any(|tensor| tensor.component == Component::Scaler) {
+        if found.is_empty() && tensors.iter().any(|tensor| tensor.component() == Component::Scaler)
+        {
             evidence += " The gradient scaler skipped that step.";
         }
     } else if found.len() > 1 {
@@ -99,14 +99,14 @@ fn damaged<'a>(
         // A finite distance rules out all but a negative variance, and saves reading the tensor.
         let finite =
             matches!(&difference.gap, Gap::Values { distance, .. } if distance.largest.is_finite());
-        if finite && !Component::is_variance(&difference.name) {
+        if finite && !difference.name.role().is_variance() {
             continue;
         }
         for &pair in &difference.pairs {
             let mut damage = [Damage::default(); 2];
             for (side, array) in case.pairing.arrays(&difference.name, pair).iter().enumerate() {
                 let Some(array) = array else { continue };
-                let component = difference.component;
+                let component = difference.component();
                 if component == Component::Gradients || Damage::shows_in(component, array) {
                     damage[side] = Damage::of(&difference.name, array)?;
                 }

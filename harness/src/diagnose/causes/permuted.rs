@@ -75,14 +75,14 @@ fn moves<'a>(case: &'a Case) -> Result<Vec<(&'a Difference, &'a Difference)>> {
     let mut sources: HashMap<u64, Vec<(&Difference, &Array)>> = HashMap::new();
     for difference in case.all {
         if let [_, Some(array)] = case.arrays(difference) {
-            let key = fingerprint(case, difference.component, array)?;
+            let key = fingerprint(case, difference.component(), array)?;
             sources.entry(key).or_default().push((difference, array));
         }
     }
     let mut moves = Vec::new();
     for difference in &case.open {
         let [Some(array), _] = case.arrays(difference) else { continue };
-        let Some(sources) = sources.get(&fingerprint(case, difference.component, array)?) else {
+        let Some(sources) = sources.get(&fingerprint(case, difference.component(), array)?) else {
             continue;
         };
         let mut others = sources.iter().filter(|(from, _)| from.name != difference.name).peekable();

@@ -46,7 +46,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         return Ok(None);
     }
     let mut distances = Vec::new();
-    for tensor in case.all.iter().filter(|tensor| tensor.component == Component::Gradients) {
+    for tensor in case.all.iter().filter(|tensor| tensor.component() == Component::Gradients) {
         let Gap::Values { distance, .. } = &tensor.gap else { return Ok(None) };
         distances.push((distance, tensor.verdict));
     }
@@ -66,7 +66,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     );
     let mut tensors = case.take_all(UPDATED);
     tensors.extend(case.take(|tensor| {
-        let averaged = tensor.component == Component::Ema && !Component::is_statistic(&tensor.name);
+        let averaged = tensor.component() == Component::Ema && !tensor.name.role().is_statistic();
         averaged || tensor.verdict == Verdict::Close
     }));
     Ok(Some(Claim { evidence, tensors }))

@@ -32,12 +32,12 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     }
     // An averaged copy's statistics are the model's, copied.
     let evidence = disagreement(case, &case.open, Component::Statistics).or_else(|| {
-        let copies = case.open.iter().filter(|tensor| Component::is_statistic(&tensor.name));
+        let copies = case.open.iter().filter(|tensor| tensor.name.role().is_statistic());
         disagreement(case, &copies.cloned().collect::<Vec<_>>(), Component::Ema)
     });
     Ok(evidence.map(|evidence| {
         let tensors = case.take(|tensor| {
-            Component::is_statistic(&tensor.name) || tensor.component == Component::Outputs
+            tensor.name.role().is_statistic() || tensor.component() == Component::Outputs
         });
         Claim { evidence, tensors }
     }))

@@ -29,10 +29,10 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     if matches!(case.occasion, Occasion::Pass(passes) if passes.other_forward()) {
         return Ok(None);
     }
-    let statistic = |tensor: &Difference| Component::is_statistic(&tensor.name);
+    let statistic = |tensor: &Difference| tensor.name.role().is_statistic();
     // Checkpoints of two ranks also differ in their generators and their records of the loss.
     let beside_the_point = |tensor: &Difference| {
-        matches!(tensor.component, Component::Rng | Component::Outputs | Component::Other)
+        matches!(tensor.component(), Component::Rng | Component::Outputs | Component::Other)
     };
     // A forward that only one side ran also takes a batch of the data.
     let alone = matches!(case.occasion, Occasion::Edit { by_pass: true })
@@ -46,6 +46,6 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         _ => format!("They differ in {}. At worst, {}.", tensors(&found), case.widest(&found)),
     };
     let of_ranks = matches!(case.occasion, Occasion::Unknown);
-    case.take(|tensor| of_ranks || tensor.component == Component::Outputs);
+    case.take(|tensor| of_ranks || tensor.component() == Component::Outputs);
     Ok(Some(Claim { evidence, tensors: found }))
 }

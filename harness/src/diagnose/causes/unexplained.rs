@@ -56,13 +56,13 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
 
 /// A path, a setting or a note that a script saved beside its state.
 fn is_record(tensor: &Difference) -> bool {
-    tensor.component == Component::Other && matches!(tensor.gap, Gap::Texts(_))
+    tensor.component() == Component::Other && matches!(tensor.gap, Gap::Texts(_))
 }
 
 /// How far into the step the two still agreed.
 fn in_pass(case: &mut Case, passes: &Passes) -> Result<String> {
     let [subject, reference] = case.labels;
-    let differ = |component| case.all.iter().any(|tensor| tensor.component == component);
+    let differ = |component| case.all.iter().any(|tensor| tensor.component() == component);
     Ok(if let Some(side) = split_side(case)? {
         let job = case.labels[side];
         let advice = format!("Compare the replicas of {job} with each other.");
@@ -78,7 +78,7 @@ fn in_pass(case: &mut Case, passes: &Passes) -> Result<String> {
     } else if differ(Component::Parameters) && !differ(Component::Gradients) {
         "The gradients agree, and the optimizers made other updates of them. ".into()
     } else if passes.parts(0) != passes.parts(1)
-        && case.all.iter().all(|tensor| tensor.component == Component::Outputs)
+        && case.all.iter().all(|tensor| tensor.component() == Component::Outputs)
     {
         "Their replicas hold other parts of the batch. ".into()
     } else {

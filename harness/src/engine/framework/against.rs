@@ -77,7 +77,7 @@ impl Engine for Paired<'_> {
             .into_iter()
             .partition(|(error, _)| *error > rounding(job));
         let in_gradient =
-            |(_, tensor): &(f64, Difference)| tensor.component == Component::Gradients;
+            |(_, tensor): &(f64, Difference)| tensor.component() == Component::Gradients;
         if !beyond.is_empty()
             && beyond.iter().all(in_gradient)
             && kink::explains(&self.native, job, &before, call, &theirs)?

@@ -22,14 +22,14 @@ pub fn explains(
 ) -> Result<bool> {
     for attempt in 0..TRIES {
         let mut ours = before.clone();
-        ours.state.convert(|name, array| match Component::of(name) {
+        ours.state.convert(|name, array| match name.component() {
             Component::Parameters => nudged(name, array, attempt),
             _ => Ok(array.clone()),
         })?;
         native.run(job, &mut ours, call, None)?;
         let errors = ruler::errors(job, [&ours, theirs])?;
         let mut of_gradients =
-            errors.iter().filter(|(_, tensor)| tensor.component == Component::Gradients);
+            errors.iter().filter(|(_, tensor)| tensor.component() == Component::Gradients);
         if of_gradients.all(|(error, _)| *error <= rounding(job)) {
             return Ok(true);
         }

@@ -16,7 +16,7 @@ use crate::report::FrameworkRun;
 use crate::scenario::format::Strategy;
 use crate::scenario::{Job, Plan};
 use crate::state::history::{Moment, PassTrace};
-use crate::state::{Array, Changes, Component, DType, State, Tensors, names};
+use crate::state::{Array, Changes, Component, DType, Name, State, Tensors, names};
 
 pub struct Remote<'a> {
     pub(super) host: &'a Host,
@@ -95,7 +95,7 @@ impl<'a> Remote<'a> {
     }
 
     /// What the first process makes of some copies of the `wanted` tensors.
-    fn files(&self, verb: &str, state: &State, wanted: fn(&str) -> bool) -> Result<Vec<Tensors>> {
+    fn files(&self, verb: &str, state: &State, wanted: fn(&Name) -> bool) -> Result<Vec<Tensors>> {
         let mut packer = Packer::default();
         let copies = state.replicas.iter().map(|tensors| packer.tensors(tensors, wanted));
         let message = json!({"do": verb, "copies": copies.collect::<Result<Value>>()?});
@@ -153,7 +153,7 @@ impl Engine for Remote<'_> {
     fn average(&self, checkpoint: &State) -> Option<Result<Tensors>> {
         (self.host.framework == Framework::Mxnet).then(|| {
             let mut first = checkpoint.replicas[0].clone();
-            let means = self.files("average", checkpoint, |name| Component::of(name).is_model())?;
+            let means = self.files("average", checkpoint, |name| name.component().is_model())?;
             first.extend(means.into_iter().flatten());
             Ok(first)
         })
@@ -224,7 +224,7 @@ fn schedule(job: &Job, state: &mut State) -> Result<()> {
             (names::RATE.into(), Array::scalar(DType::F64, next.unwrap_or(rate))),
         ])
     };
-    state.update(|name| Component::of(name) == Component::Scheduler, step)
+    state.update(|name| name.component() == Component::Scheduler, step)
 }
 
 /// Whether all replicas hold one set of running statistics once the call's first pass has begun.
@@ -240,5 +240,5 @@ fn enters_with_shared_statistics(job: &Job, replicas: &Replicas, call: &Call) ->
         Strategy::DataParallel => true,
         Strategy::Gluon => false,
     };
-    Ok(sent || replicas.state.runs(|name| Component::of(name) == Component::Statistics)?.len() == 1)
+    Ok(sent || replicas.state.runs(|name| name.component() == Component::Statistics)?.len() == 1)
 }

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::engine::{Call, Feed, Replicas};
 use crate::scenario::format::Loss;
 use crate::scenario::{Data, Job, Plan};
-use crate::state::{Array, Component, DType, State};
+use crate::state::{Array, Component, DType, Name, State};
 
 /// The elements that the widest layer makes at a time, where samples do not affect each other.
 const CHUNK: usize = 1 << 24;
@@ -84,7 +84,7 @@ impl<'a> Requests<'a> {
         message["broadcast_next"] = replicas.broadcast_next.into();
         message["new_trainer"] = replicas.new_trainer.into();
         let trains = matches!(call, Call::Train { .. });
-        let is_read = |name: &str| match Component::of(name) {
+        let is_read = |name: &Name| match name.component() {
             Component::Optimizer | Component::Scheduler | Component::Scaler => trains,
             part => part.is_model() || part == Component::Ema,
         };
@@ -94,7 +94,7 @@ impl<'a> Requests<'a> {
             let parts = parts.collect::<Result<Value>>()?;
             let imposed = match imposed.filter(|_| trains && is_state) {
                 Some(state) => packer.tensors(&state.replicas[replica], |name| {
-                    Component::of(name) == Component::Gradients
+                    name.component() == Component::Gradients
                 })?,
                 None => json!({}),
             };

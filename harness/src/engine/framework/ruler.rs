@@ -23,7 +23,7 @@ pub fn errors(job: &Job, [ours, theirs]: [&Replicas; 2]) -> Result<Vec<(f64, Dif
         ours.state.replicas.iter().zip(&theirs.state.replicas).enumerate()
     {
         for name in ours.keys().chain(theirs.keys()).collect::<IndexSet<_>>() {
-            let part = Component::of(name);
+            let part = name.component();
             let is_own = replica == 0
                 || !job.first_replica_only()
                 || matches!(part, Component::Statistics | Component::Outputs);
@@ -37,10 +37,10 @@ pub fn errors(job: &Job, [ours, theirs]: [&Replicas; 2]) -> Result<Vec<(f64, Dif
                 (Some(_), None) => (f64::INFINITY, Gap::OnlyInSubject),
                 (None, _) => (f64::INFINITY, Gap::OnlyInReference),
             };
-            found.push((error, Difference::new(name, [replica], gap)));
+            found.push((error, Difference::new(name.clone(), [replica], gap)));
         }
     }
-    found.sort_by_key(|(_, tensor)| match tensor.component {
+    found.sort_by_key(|(_, tensor)| match tensor.component() {
         Component::Other | Component::Statistics => 0,
         Component::Outputs => 1,
         Component::Gradients => 2,
@@ -72,7 +72,7 @@ fn error(part: Component, [a, b]: [&Array; 2], gap: &Gap, gradient: f64) -> Resu
 
 fn largest_gradient(state: &State) -> Result<f64> {
     let tensors = state.replicas.iter().flatten();
-    let mut gradients = tensors.filter(|(name, _)| Component::of(name) == Component::Gradients);
+    let mut gradients = tensors.filter(|(name, _)| name.component() == Component::Gradients);
     gradients.try_fold(0.0, |most: f64, (_, array)| Ok(most.max(magnitude(array)?)))
 }
 

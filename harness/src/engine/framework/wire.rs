@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::state::{Array, DType, Tensors};
+use crate::state::{Array, DType, Name, Tensors};
 use crate::{Error, Result};
 
 pub type Frame = Vec<u8>;
@@ -22,7 +22,7 @@ impl Packer {
     }
 
     /// The tensors whose names are `wanted`.
-    pub fn tensors(&mut self, tensors: &Tensors, wanted: impl Fn(&str) -> bool) -> Result<Value> {
+    pub fn tensors(&mut self, tensors: &Tensors, wanted: impl Fn(&Name) -> bool) -> Result<Value> {
         let chosen = tensors.iter().filter(|(name, _)| wanted(name));
         let packed = chosen.map(|(name, array)| Ok((name.to_string(), self.array(array)?)));
         packed.collect::<Result<Map<_, _>>>().map(Value::Object)

@@ -1,7 +1,5 @@
 //! Evaluation, in which no replica waits for another.
 
-use std::sync::Arc;
-
 use super::samples::{Samples, Scores, mean};
 use super::{Native, enter, holding, shares_statistics};
 use crate::Result;
@@ -10,7 +8,7 @@ use crate::model::{Declared, Held, Layer, Layout, Mode, Pass};
 use crate::scenario::Job;
 use crate::scenario::format::{Eval, Narrow};
 use crate::state::history::{LayerTrace, PassTrace};
-use crate::state::{Array, Changes, Component, names};
+use crate::state::{Array, Changes, Component, Name, names};
 
 /// The elements that the widest layer makes at a time, where samples do not affect each other.
 const CHUNK: usize = 1 << 21;
@@ -33,16 +31,16 @@ impl Native<'_> {
     ) -> Result<()> {
         enter(job, replicas, eval.wrapped && !eval.ema, false);
         let (state, count) = (&mut replicas.state, self.evaluation_samples().count());
-        let key: fn(&Declared) -> &Arc<str> =
+        let key: fn(&Declared) -> &Name =
             if eval.ema { |declared| &declared.ema_key } else { |declared| &declared.model_key };
         let shards = eval.shards(count, if eval.shard { job.settings.gpus } else { 1 });
         let runs = match eval.shard {
             true => (0..shards.len()).map(|replica| replica..replica + 1).collect(),
             false => state.runs(|name| {
                 if eval.ema {
-                    Component::of(name) == Component::Ema
+                    name.component() == Component::Ema
                 } else {
-                    Component::of(name).is_model()
+                    name.component().is_model()
                 }
             })?,
         };

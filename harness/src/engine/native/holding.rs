@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
 
 use replicheck_kernels::{Device, Tensor};
 
 use crate::model::{Declared, Held, Model, Role};
-use crate::state::{Array, DType, State, Tensors, resident};
+use crate::state::{Array, DType, Name, State, Tensors, resident};
 use crate::{Error, Result};
 
 /// Moves to the devices what a fresh start, a load or an edit left on the host. Equal tensors
@@ -44,11 +43,7 @@ pub fn tensor<'a>(tensors: &'a Tensors, name: &str) -> Result<&'a Tensor> {
 }
 
 /// One replica's model, or its averaged copy, by slot.
-pub fn hold(
-    model: &Model,
-    tensors: &Tensors,
-    key: fn(&Declared) -> &Arc<str>,
-) -> Result<Vec<Held>> {
+pub fn hold(model: &Model, tensors: &Tensors, key: fn(&Declared) -> &Name) -> Result<Vec<Held>> {
     let held = |declared: &Declared| match declared.role {
         Role::Counter => tensors
             .get(key(declared))

@@ -86,15 +86,15 @@ fn enter(job: &Job, replicas: &mut Replicas, wrapped: bool, synchronised: bool) 
     match job.settings.strategy {
         Strategy::Ddp if wrapped => {
             if replicas.broadcast_next && job.settings.broadcast_buffers {
-                replicas.state.broadcast(|name| Component::of(name) == Component::Statistics);
+                replicas.state.broadcast(|name| name.component() == Component::Statistics);
             }
             replicas.broadcast_next = synchronised;
         }
-        Strategy::DataParallel => replicas.state.broadcast(|name| Component::of(name).is_model()),
+        Strategy::DataParallel => replicas.state.broadcast(|name| name.component().is_model()),
         Strategy::Ddp | Strategy::Gluon => {}
     }
 }
 
 fn shares_statistics(state: &State) -> Result<bool> {
-    Ok(state.runs(|name| Component::of(name) == Component::Statistics)?.len() == 1)
+    Ok(state.runs(|name| name.component() == Component::Statistics)?.len() == 1)
 }

@@ -1,7 +1,5 @@
 //! One parameter's optimizer step: its scalars on the host, and one kernel on the device.
 
-use std::sync::Arc;
-
 use replicheck_kernels::math::power;
 use replicheck_kernels::{Kernel, Map, Method, Tensor, Update};
 
@@ -9,14 +7,14 @@ use super::holding::tensor;
 use crate::Result;
 use crate::model::Declared;
 use crate::scenario::format::{Optimizer, Rule};
-use crate::state::{Array, Changes, DType, Tensors, resident};
+use crate::state::{Array, Changes, DType, Name, Tensors, resident};
 
 /// `keys` names the parameter's state. Whatever of it is absent starts from zero, as in PyTorch.
 pub fn step(
     optimizer: &Optimizer,
     rate: f64,
     declared: &Declared,
-    keys: &[Arc<str>],
+    keys: &[Name],
     tensors: &Tensors,
     gradient: &Tensor,
 ) -> Result<Changes> {

@@ -160,7 +160,7 @@ fn gradient_group(job: &Job) -> usize {
 fn forget_results(state: &mut State) {
     let nothing = Array::new(DType::F32, &[0], Vec::new());
     for (name, array) in state.replicas.iter_mut().flatten() {
-        if &**name == names::OUTPUT || Component::of(name) == Component::Gradients {
+        if &**name == names::OUTPUT || name.component() == Component::Gradients {
             *array = nothing.clone();
         }
     }

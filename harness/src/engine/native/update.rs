@@ -11,16 +11,16 @@ use crate::engine::Replicas;
 use crate::model::{Model, Role};
 use crate::scenario::Job;
 use crate::scenario::format::{Ema, GradScaler, Strategy};
-use crate::state::{Array, Changes, Component, DType, State, Tensors, names, resident};
+use crate::state::{Array, Changes, Component, DType, Name, State, Tensors, names, resident};
 
 pub fn after_backward(model: &Model, job: &Job, replicas: &mut Replicas) -> Result<()> {
     use Component::{Gradients, Optimizer, Parameters, Scaler, Scheduler};
-    let reads = |name: &str| {
-        matches!(Component::of(name), Parameters | Optimizer | Scheduler | Scaler | Gradients)
+    let reads = |name: &Name| {
+        matches!(name.component(), Parameters | Optimizer | Scheduler | Scaler | Gradients)
     };
     replicas.state.update(reads, |tensors| step(model, job, tensors))?;
     if std::mem::take(&mut replicas.new_trainer) && job.settings.strategy == Strategy::Gluon {
-        replicas.state.broadcast(|name| Component::of(name).is_model());
+        replicas.state.broadcast(|name| name.component().is_model());
     }
     job.settings.ema.as_ref().map_or(Ok(()), |ema| average(model, ema, &mut replicas.state))
 }
@@ -109,9 +109,9 @@ fn rescaled(scaler: &GradScaler, tensors: &Tensors, finite: bool) -> Result<Chan
 fn average(model: &Model, ema: &Ema, state: &mut State) -> Result<()> {
     let (parameters, buffers): (Vec<_>, Vec<_>) =
         model.tensors.iter().partition(|declared| declared.role == Role::Parameter);
-    let reads = |name: &str| {
-        matches!(Component::of(name), Component::Parameters | Component::Ema)
-            && !Component::is_statistic(name)
+    let reads = |name: &Name| {
+        matches!(name.component(), Component::Parameters | Component::Ema)
+            && !name.role().is_statistic()
     };
     state.update(reads, |tensors| {
         let count = next_count(tensors, names::AVERAGED)?;

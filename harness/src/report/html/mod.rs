@@ -6,10 +6,10 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
-use super::model::{Body, Check, Listing, ScenarioResult};
+use super::model::{Body, Listing, ScenarioResult};
 use super::words;
 use crate::compare::{Difference, Verdict};
-use crate::finding::{Charts, Explanation, Finding, wording};
+use crate::finding::{Charts, Check, Explanation, Finding};
 use crate::support::text;
 use crate::support::text::{fraction, printable, runs};
 use crate::{Error, Result};

@@ -4,7 +4,7 @@ use anstyle::Style;
 
 use super::screen::{BAD, BOLD, DOUBTFUL, FAINT, GOOD, MARGIN, NAME, PLAIN, Screen};
 use crate::compare::{Difference, Verdict};
-use crate::finding::{Cause, Explanation, Finding, wording};
+use crate::finding::{Cause, Explanation, Finding};
 use crate::report::{Listing, words};
 use crate::support::text;
 use crate::support::text::{count, grouped};

@@ -7,7 +7,7 @@ use super::timeline::Timeline;
 use super::{SIDES, convict, counters, entry, states};
 use crate::Result;
 use crate::checkpoint::{self, join};
-use crate::compare::{Criteria, Difference, Gap, Naming, Pairing, Verdict};
+use crate::compare::{Criteria, Difference, Gap, Pairing, Verdict};
 use crate::finding::{Cause, Finding, First, wording};
 use crate::resume::record::Record;
 use crate::resume::run::Run;
@@ -60,7 +60,7 @@ pub fn compare(finding: &mut Finding, timeline: Timeline, runs: [&Run; 2]) -> Re
             return last_parameters(finding, timeline, runs);
         }
     };
-    let criteria = Criteria { naming: Naming::Checkpoint, ..Criteria::default() };
+    let criteria = Criteria { with_results: true, ..Criteria::default() };
     let comparison = Pairing::between(&states[0], &states[1]).compare(&criteria, &())?;
     let (mut faults, others): (Vec<_>, Vec<_>) =
         comparison.differences.into_iter().filter(has_other_values).partition(is_training_state);
@@ -70,7 +70,7 @@ pub fn compare(finding: &mut Finding, timeline: Timeline, runs: [&Run; 2]) -> Re
         finding.remarks.append(&mut finding.causes);
         faults.retain(is_count);
     } else if finding.verdict != Verdict::Equal {
-        let weights = faults.iter().filter(|tensor| tensor.component == Component::Parameters);
+        let weights = faults.iter().filter(|tensor| tensor.component() == Component::Parameters);
         finding.effects.push(match wording::widest(weights).or(wording::widest(&faults)) {
             Some(widest) => format!(
                 "The final checkpoints differ in {}; {}.",
@@ -90,10 +90,10 @@ pub fn compare(finding: &mut Finding, timeline: Timeline, runs: [&Run; 2]) -> Re
     }
     for tensor in &mut faults {
         // The probe has seen the model's own parameters agree.
-        if tensor.component == Component::Parameters
+        if tensor.component() == Component::Parameters
             && mirrors_another(&tensor.name, &states[1].replicas[0])
         {
-            tensor.component = Component::Ema;
+            tensor.name.info.component = Component::Ema;
         }
     }
     blame(finding, timeline, faults);
@@ -118,7 +118,7 @@ fn other_length(finding: &mut Finding, timeline: Timeline) {
 }
 
 fn cause_of(tensor: &Difference) -> Cause {
-    match tensor.component {
+    match tensor.component() {
         Component::Other if !has_word(&tensor.name, &["best"]) => Cause::DATA_POSITION_NOT_RESTORED,
         Component::Parameters => Cause::UNEXPLAINED,
         component => Cause::not_restored(component).unwrap_or(Cause::UNEXPLAINED),
@@ -218,7 +218,7 @@ fn is_training_state(tensor: &Difference) -> bool {
     let is_number = matches!(&tensor.gap, Gap::Values { distance, .. } if distance.elements == 1);
     let is_tensor = matches!(&tensor.gap, Gap::Values { .. }) && !is_number;
     let outer = name.split('.').next().unwrap_or(name);
-    match tensor.component {
+    match tensor.component() {
         Component::Rng | Component::Data => false,
         // The probe compares a scheduler's state, and leaves out its private counts.
         Component::Scheduler => false,
@@ -246,8 +246,6 @@ fn mirrors_another(name: &str, tensors: &Tensors) -> bool {
     let outer = |name: &'_ str| name.split('.').next().map(String::from);
     let Some(own) = tensors.get(name) else { return false };
     tensors.iter().any(|(other, array)| {
-        outer(other) != outer(name)
-            && array.shape() == own.shape()
-            && Naming::Checkpoint.component(other, array).is_model()
+        outer(other) != outer(name) && array.shape() == own.shape() && other.component().is_model()
     })
 }

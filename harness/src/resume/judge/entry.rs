@@ -8,7 +8,7 @@ use crate::compare::{Criteria, Verdict};
 use crate::diagnose::{self, Side};
 use crate::finding::{Cause, Finding};
 use crate::resume::record::{Part, Record};
-use crate::state::{Component, State};
+use crate::state::{Component, Name, State};
 use crate::support::text::list;
 
 pub fn compare(timeline: Timeline, whole: &Record, scope: Scope) -> Result<Finding> {
@@ -18,7 +18,7 @@ pub fn compare(timeline: Timeline, whole: &Record, scope: Scope) -> Result<Findi
     // All else that such a rank lacks has the same cause.
     for state in &mut states {
         for &place in &passed_over {
-            state.replicas[place].retain(|name, _| Component::of(name).is_model());
+            state.replicas[place].retain(|name, _| name.component().is_model());
         }
     }
     let mut finding = blank(timeline);
@@ -44,7 +44,7 @@ pub fn compare(timeline: Timeline, whole: &Record, scope: Scope) -> Result<Findi
     if finding
         .tensors
         .iter()
-        .any(|tensor| tensor.component == Component::Optimizer && tensor.name.ends_with(".grad"))
+        .any(|tensor| tensor.component() == Component::Optimizer && tensor.name.ends_with(".grad"))
     {
         let advice = "The `.grad` tensors are gradients that had been accumulated for the coming step: \
                       save only right after an optimizer's step.";
@@ -81,7 +81,7 @@ fn look_for_mean(finding: &mut Finding, states: &[State; 2]) -> Result<()> {
 fn explain_devices(finding: &mut Finding, actual: &State) -> Result<()> {
     let mut tensors = actual.replicas.iter().flatten();
     let is_device =
-        |name: &str| Component::of(name) == Component::Optimizer && name.ends_with(".device");
+        |name: &Name| name.component() == Component::Optimizer && name.ends_with(".device");
     if let Some((name, place)) = tensors
         .find(|(name, _)| is_device(name) && finding.tensors.iter().any(|one| one.name == **name))
     {

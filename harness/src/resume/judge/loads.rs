@@ -57,7 +57,7 @@ pub fn explain(finding: &mut Finding, timeline: Timeline, passed_over: &[usize])
         finding.blame(Cause::REPLICA_WEIGHTS_DIFFER, evidence);
     }
     let rank = &timeline.actual.ranks[0];
-    let is_model_wrong = finding.tensors.iter().any(|tensor| tensor.component.is_model());
+    let is_model_wrong = finding.tensors.iter().any(|tensor| tensor.component().is_model());
     let causes =
         [Cause::WEIGHTS_NOT_RESTORED, Cause::STATISTICS_NOT_RESTORED, Cause::EMA_NOT_RESTORED];
     let cause = causes.into_iter().find(|&cause| finding.has_cause(cause));

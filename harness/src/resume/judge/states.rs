@@ -1,13 +1,12 @@
 //! What two runs stored whole, as states under the names that the rules know.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use super::timeline::{Moment, Timeline};
 use crate::Result;
 use crate::compare::{Criteria, Pairing};
 use crate::resume::record::{Kind, Part, Pass, Rank, Record, Store, Trait, Value};
-use crate::state::{Array, Component, State, Tensors};
+use crate::state::{Array, Component, Name, Placement, Role, State, Tensors};
 
 /// How much of the state is compared. A wider scope takes in what is usually harmless.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +25,7 @@ pub enum Scope {
 pub struct Entering {
     pub states: [State; 2],
     /// The tensors that DDP replaces with rank 0's, and those that follow them.
-    overwritten: HashSet<Arc<str>>,
+    overwritten: HashSet<Name>,
 }
 
 impl Entering {
@@ -81,7 +80,7 @@ pub fn entering(timeline: Timeline, whole: &Record, scope: Scope) -> Result<Ente
     if !overwritten.is_empty() {
         overwritten.extend(averages_of_own_buffers(&states[1])?);
         // A BatchNorm layer in training does not read its statistics; other layers may read theirs.
-        overwritten.retain(|name| scope < Scope::All || Component::is_statistic(name));
+        overwritten.retain(|name| scope < Scope::All || name.role().is_statistic());
     }
     Ok(Entering { states, overwritten })
 }
@@ -114,7 +113,7 @@ fn has_other_settings(at: Moment) -> bool {
     at.updates().any(|[actual, expected]| actual.other_settings(expected).next().is_some())
 }
 
-fn modes<'a>(rank: &'a Rank, pass: &'a Pass) -> impl Iterator<Item = (&'a str, Arc<str>, Array)> {
+fn modes<'a>(rank: &'a Rank, pass: &'a Pass) -> impl Iterator<Item = (&'a str, Name, Array)> {
     let modes = pass.marks.get(&Part::Mode).into_iter().flatten();
     let modes = modes.filter(move |(object, _)| {
         rank.kind(object) == Some(Kind::Model) || pass.consulted.contains(object)
@@ -124,15 +123,15 @@ fn modes<'a>(rank: &'a Rank, pass: &'a Pass) -> impl Iterator<Item = (&'a str, A
 }
 
 /// An averaged copy takes its buffers from its own rank's model, and only rank 0's is ever saved.
-fn averages_of_own_buffers(state: &State) -> Result<Vec<Arc<str>>> {
-    let is_average = |name: &str| Component::of(name) == Component::Ema;
+fn averages_of_own_buffers(state: &State) -> Result<Vec<Name>> {
+    let is_average = |name: &Name| name.component() == Component::Ema;
     let among_ranks =
         Pairing::within(state).compare_names(is_average, &Criteria::default(), &())?;
     Ok(among_ranks.differences.into_iter().map(|tensor| tensor.name).collect())
 }
 
 /// The script's name for the object comes in where there are several of its kind.
-fn name(rank: &Rank, value: &Value) -> Arc<str> {
+fn name(rank: &Rank, value: &Value) -> Name {
     let kind = rank.kind(&value.object).unwrap_or(Kind::Model);
     let is_alone =
         rank.objects.values().filter(|one| family(one.kind) == family(kind)).count() == 1;
@@ -141,12 +140,17 @@ fn name(rank: &Rank, value: &Value) -> Arc<str> {
         Part::Gradients if kind == Kind::Optimizer => ["grad", "", &value.key, ""],
         Part::Gradients => ["grad", object, &value.key, ""],
         Part::Pending => ["optimizer", object, &value.key, "grad"],
-        Part::Buffers if kind == Kind::Model && !Component::is_statistic(&value.key) => {
+        Part::Buffers if kind == Kind::Model && !Role::of(&value.key).is_statistic() => {
             ["statistics", object, &value.key, ""]
         }
         _ => [family(kind), object, &value.key, ""],
     };
-    words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(".").into()
+    let mut name =
+        Name::from(words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join("."));
+    if rank.has(&value.object, Trait::Sharded) {
+        name.info.placement = Placement::Sharded;
+    }
+    name
 }
 
 /// The first word of the names of an object's tensors.

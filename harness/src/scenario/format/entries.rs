@@ -1,13 +1,13 @@
 //! The keys of `[[sequence]]`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Narrow;
 use crate::compare::Criteria;
+use crate::state::Name;
 use crate::support::keys::{self, Checked, Numbers, Patterns};
 
 /// One thing done to a job.
@@ -115,7 +115,7 @@ pub struct Saving {
 
 impl Saving {
     /// A tensor's name in the checkpoint.
-    pub fn stored_name(&self, name: &Arc<str>) -> Arc<str> {
+    pub fn stored_name(&self, name: &Name) -> Name {
         let key = name.strip_prefix("model.").filter(|_| !self.prefix.is_empty());
         key.map_or_else(|| name.clone(), |key| format!("model.{}{key}", self.prefix).into())
     }

@@ -9,7 +9,7 @@ use crate::model::{Declared, Model, Normalizer, Role, Slot};
 use crate::scenario::format::{
     Loss, Sharing, Strategy, SyncGradient, Training, Variance, Weighting,
 };
-use crate::state::{Array, DType, State, Tensors, names};
+use crate::state::{Array, DType, Name, State, Tensors, names};
 use crate::support::keys::{self, Checked, MOST_ELEMENTS, Problem};
 use crate::{Error, Result};
 
@@ -25,9 +25,9 @@ pub struct Job {
     /// Every parameter, frozen or not, as the optimizer lists them.
     pub optimizer_order: Vec<Slot>,
     /// By slot: the names of its optimizer state, with `step` last if there is one.
-    pub optimizer_keys: Vec<Vec<Arc<str>>>,
+    pub optimizer_keys: Vec<Vec<Name>>,
     /// Every tensor that a replica can ever hold, in the order in which it holds them.
-    pub catalogue: IndexMap<Arc<str>, Form>,
+    pub catalogue: IndexMap<Name, Form>,
 }
 
 pub struct Form {
@@ -133,7 +133,7 @@ impl Job {
 
     fn list_tensors(&mut self, model: &Model) {
         use DType::{F32, F64, I64};
-        let mut list = |name: &Arc<str>, dtype, shape: &[usize]| {
+        let mut list = |name: &Name, dtype, shape: &[usize]| {
             _ = self.catalogue.insert(name.clone(), Form { dtype, shape: shape.to_vec() })
         };
         let counts = self.settings.strategy != Strategy::Gluon;

@@ -4,7 +4,7 @@ use super::job::Form;
 use super::{Job, Plan};
 use crate::finding::Cause;
 use crate::scenario::format::{Assert, Eval, Expectation, Loading, Perturb, Saving, Terms};
-use crate::state::{Component, names};
+use crate::state::names;
 use crate::support::keys::{self, Checked, MOST_ELEMENTS, Patterns, Problem};
 use crate::support::text::did_you_mean;
 
@@ -61,7 +61,7 @@ impl Rules<'_> {
     /// Gives the names that the checkpoint could hold.
     pub fn saving(self, saving: &Saving) -> Checked<Vec<String>> {
         self.patterns("omit", &saving.omit, &[])?;
-        let saved = self.job.catalogue.keys().filter(|name| !Component::of(name).is_result());
+        let saved = self.job.catalogue.keys().filter(|name| !name.component().is_result());
         Ok(saved.map(|name| saving.stored_name(name).to_string()).collect())
     }
 
@@ -82,7 +82,7 @@ impl Rules<'_> {
         self.patterns("except", &terms.except, &others)?;
         let criteria = terms.criteria();
         if !self.job.catalogue.keys().any(|name| criteria.selects(name))
-            && !others.iter().any(|name| criteria.selects(name))
+            && !others.iter().any(|name| criteria.selects(&name.as_str().into()))
         {
             return Err(Problem::at("except", "`except` leaves no tensor to compare"));
         }

@@ -4,7 +4,7 @@ use super::{Job, Plan};
 use crate::model::{Declared, Model, Role, Start};
 use crate::scenario::Source;
 use crate::scenario::format::ModelKeys;
-use crate::state::{Array, Component, DType, State, Tensors, names};
+use crate::state::{Array, DType, State, Tensors, names};
 use crate::support::keys::{Checked, Problem, Within, some_of};
 use crate::support::pattern::Pattern;
 use crate::support::random::Key;
@@ -26,7 +26,7 @@ pub fn given(keys: &ModelKeys, model: &Model, source: &Source) -> Checked<Tensor
 
 fn weights(model: &Model, source: &Source, file: &str) -> Checked<Tensors> {
     let mut state = checkpoint::read_as_job(&source.beside(file)).map_err(Problem::new)?;
-    state.retain(|name| Component::of(name).is_model());
+    state.retain(|name| name.component().is_model());
     let found = &state.replicas[0];
     let short = |name: &str| name.strip_prefix("model.").unwrap_or(name).to_string();
     let missing = model

@@ -1,11 +1,10 @@
 //! Where a run left its snapshot, in which tensors, and roughly how far.
 
-use std::sync::Arc;
-
 use super::table::{Line, Table};
 use super::{Kept, KeptRow};
 use crate::compare::{Difference, Gap, Verdict};
 use crate::finding::{Finding, First};
+use crate::state::Name;
 
 pub fn between(run: &Kept, recorded: &Kept) -> Finding {
     let edited = !run.is_of_same_scenario(recorded);
@@ -61,7 +60,7 @@ pub fn between(run: &Kept, recorded: &Kept) -> Finding {
     }
     if let Some((row, components)) = rows[0].zip(components) {
         let earliest =
-            finding.tensors.iter().find(|tensor| components.contains(&tensor.component.name()));
+            finding.tensors.iter().find(|tensor| components.contains(&tensor.component().name()));
         let tensor = earliest
             .map_or_else(|| First { tensor: components[0].into(), ..First::default() }, First::at);
         finding.first = Some(First {
@@ -106,7 +105,7 @@ fn differences(table: &Table, recorded: &Table) -> Vec<Difference> {
         .tensors
         .keys()
         .chain(recorded.tensors.keys().filter(|name| !table.tensors.contains_key(*name)));
-    let difference = |name: &Arc<str>| {
+    let difference = |name: &Name| {
         let lines = [table, recorded].map(|table| table.tensors.get(name));
         let differs = |replica: &usize| {
             lines[0].and_then(|line| line.digest_of(*replica))
@@ -118,7 +117,7 @@ fn differences(table: &Table, recorded: &Table) -> Vec<Difference> {
             [Some(_), None] => Gap::OnlyInSubject,
             [None, _] => Gap::OnlyInReference,
         };
-        (!replicas.is_empty()).then(|| Difference::new(name, replicas, gap))
+        (!replicas.is_empty()).then(|| Difference::new(name.clone(), replicas, gap))
     };
     names.filter_map(difference).collect()
 }

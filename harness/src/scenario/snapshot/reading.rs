@@ -138,7 +138,7 @@ impl Reader {
             ([name, mean, rms, digests @ ..], Some(table)) if !digests.is_empty() => {
                 let digests = digests.iter().map(ToString::to_string).collect();
                 table.tensors.insert(
-                    unescaped(name)?,
+                    (*unescaped(name)?).into(),
                     Line { mean: mean.to_string(), rms: rms.to_string(), digests },
                 );
             }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::record::joined;
 use crate::Result;
 use crate::state::history::{Moment, named_digest};
-use crate::state::{Array, State};
+use crate::state::{Array, Name, State};
 
 /// The most digests of one tensor. The last then covers all the replicas that are left.
 const MOST_DIGESTS: usize = 8;
@@ -18,7 +18,7 @@ pub struct Table {
     pub entry: usize,
     pub step: u64,
     pub replicas: usize,
-    pub tensors: IndexMap<Arc<str>, Line>,
+    pub tensors: IndexMap<Name, Line>,
 }
 
 /// One tensor, as it is written.
@@ -36,7 +36,7 @@ type Holders<'a> = IndexMap<u64, (&'a Array, Vec<usize>)>;
 
 impl Table {
     pub fn of(moment: &Moment, state: &State) -> Result<Self> {
-        let mut holders: IndexMap<&Arc<str>, Holders> = IndexMap::new();
+        let mut holders: IndexMap<&Name, Holders> = IndexMap::new();
         for (replica, tensors) in state.replicas.iter().enumerate() {
             for (name, array) in tensors {
                 let by_digest = holders.entry(name).or_default();

@@ -1,12 +1,10 @@
 //! What a save keeps of a job, and what a copy takes of one.
 
-use std::sync::Arc;
-
 use crate::engine::Engine;
 use crate::model::Model;
 use crate::scenario::Job;
 use crate::scenario::format::{Copied, CopyModel, Kept, Saving, Strategy};
-use crate::state::{Array, Component, DType, State, Tensors, mean};
+use crate::state::{Array, Component, DType, Name, State, Tensors, mean};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -27,7 +25,7 @@ impl Checkpoint {
         how: &Saving,
     ) -> Result<Self> {
         let mut state = job.lasting(state);
-        state.retain(|name| !Component::of(name).is_result() && !how.omit.matches(name));
+        state.retain(|name| !name.component().is_result() && !how.omit.matches(name));
         match how.replicas {
             Kept::All => {}
             Kept::First => state.replicas.truncate(1),
@@ -39,8 +37,8 @@ impl Checkpoint {
             Kept::Mixed => state = State::single(mixed(&state.replicas)),
         }
         if let Some(narrow) = how.dtype {
-            let narrows = |name: &str, array: &Array| {
-                let part = Component::of(name);
+            let narrows = |name: &Name, array: &Array| {
+                let part = name.component();
                 (part.is_model() || matches!(part, Component::Optimizer | Component::Ema))
                     && array.dtype().is_float()
                     && !name.ends_with(".step")
@@ -59,9 +57,9 @@ impl Checkpoint {
     }
 
     pub fn copied(job: &Job, state: &State, how: &CopyModel) -> Self {
-        let taken = |(name, array): (&Arc<str>, &Array)| {
+        let taken = |(name, array): (&Name, &Array)| {
             let key = name.strip_prefix(if how.ema { "ema." } else { "model." })?;
-            let name: Arc<str> = format!("model.{key}").into();
+            let name: Name = format!("model.{key}").into();
             job.catalogue.contains_key(&name).then(|| (name, array.clone()))
         };
         let state = job.lasting(state);
@@ -74,11 +72,11 @@ impl Checkpoint {
     /// An optimizer lists the parameters in the model's order, unless it was told otherwise.
     pub fn of_file(state: &State) -> Self {
         let parameters =
-            state.replicas[0].keys().filter(|name| Component::of(name) == Component::Parameters);
+            state.replicas[0].keys().filter(|name| name.component() == Component::Parameters);
         let listed =
             parameters.filter_map(|name| Some(name.strip_prefix("model.")?.to_owned())).collect();
         let mut state = state.clone();
-        state.retain(|name| !Component::of(name).is_result());
+        state.retain(|name| !name.component().is_result());
         Self { state, listed, counts_batches: false }
     }
 }
@@ -88,7 +86,7 @@ pub fn averaged(copies: &[Tensors]) -> Result<Tensors> {
     let mut first = copies[0].clone();
     for (name, array) in first
         .iter_mut()
-        .filter(|(name, array)| Component::of(name).is_model() && array.dtype().is_float())
+        .filter(|(name, array)| name.component().is_model() && array.dtype().is_float())
     {
         let term = |copy: usize| match copies[copy]
             .get(name)
@@ -108,7 +106,7 @@ fn mixed(replicas: &[Tensors]) -> Tensors {
     let mut first = replicas[0].clone();
     for ((name, array), donor) in first
         .iter_mut()
-        .filter(|(name, _)| Component::of(name).is_model())
+        .filter(|(name, _)| name.component().is_model())
         .zip(replicas.iter().cycle())
     {
         *array = donor[name].clone();

@@ -13,7 +13,7 @@ pub fn sync_buffers(job: &Job, state: &mut State, how: Merging) -> Result<()> {
     };
     let mut merged = Vec::new();
     for (name, first) in
-        state.replicas[0].iter().filter(|(name, _)| Component::of(name) == Component::Statistics)
+        state.replicas[0].iter().filter(|(name, _)| name.component() == Component::Statistics)
     {
         let Some(layer) = name.strip_suffix("running_var") else { continue };
         let mean_name = format!("{layer}running_mean");

@@ -29,7 +29,7 @@ impl<'a> Feeder<'a> {
             draws: Vec::new(),
         };
         // As under `torchrun`, replicas that have lost step each take their part of their own batch.
-        for run in state.runs(|name| Component::of(name) == Component::Data)? {
+        for run in state.runs(|name| name.component() == Component::Data)? {
             let [epoch, position] =
                 self.within_data(job, counts(state, run.start, [names::EPOCH, names::POSITION])?);
             let batch =
@@ -51,7 +51,7 @@ impl<'a> Feeder<'a> {
                 ],
             );
         }
-        for run in state.runs(|name| Component::of(name) == Component::Rng)? {
+        for run in state.runs(|name| name.component() == Component::Rng)? {
             let [stream, draws] = counts(state, run.start, [names::STREAM, names::DRAWS])?;
             feed.draws.extend(run.clone().map(|_| [stream as u64, draws as u64]));
             if self.plan.model.dropouts > 0 {

@@ -1,7 +1,6 @@
 //! A checkpoint's way into a job: names first, then shapes, and only then values.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use indexmap::IndexSet;
 
@@ -12,7 +11,7 @@ use crate::model::{Model, Role};
 use crate::scenario::Job;
 use crate::scenario::format::{Loading, Matching, Reduction};
 use crate::state::history::Event;
-use crate::state::{Component, State, Tensors};
+use crate::state::{Component, Name, State, Tensors};
 use crate::support::keys::{mismatch, some_of};
 use crate::support::text::listed;
 use crate::{Error, Result};
@@ -23,9 +22,9 @@ pub struct Fitted<'a> {
     /// One copy, or one for each replica.
     copies: State,
     /// The checkpoint's keys that found no place.
-    skipped: IndexSet<Arc<str>>,
+    skipped: IndexSet<Name>,
     /// The job's tensors that found nothing in a component that was loaded.
-    missing: IndexSet<Arc<str>>,
+    missing: IndexSet<Name>,
 }
 
 impl<'a> Fitted<'a> {
@@ -100,7 +99,7 @@ impl<'a> Fitted<'a> {
                 Some((name, _)) => _ = copy.insert(name.clone(), array.clone()),
             }
         }
-        let lacks = |name: &Arc<str>| {
+        let lacks = |name: &Name| {
             !copy.contains_key(name) && !omitted.contains(name) && !self.how.omit.matches(name)
         };
         let holds = |start: &str| copy.keys().chain(&strays).any(|name| name.starts_with(start));
@@ -164,7 +163,7 @@ impl<'a> Fitted<'a> {
     }
 
     /// A model key after `rename`. The longest start that fits is the one replaced.
-    fn renamed(&self, name: &str) -> Option<Arc<str>> {
+    fn renamed(&self, name: &str) -> Option<Name> {
         let key = name.strip_prefix("model.")?;
         let (start, replacement) = self
             .how
@@ -183,7 +182,7 @@ impl<'a> Fitted<'a> {
         job: &Job,
         checkpoint: &Checkpoint,
         name: &str,
-    ) -> Option<Arc<str>> {
+    ) -> Option<Name> {
         let (parameter, slot) = name.strip_prefix("optimizer.")?.rsplit_once('.')?;
         let by_position = self.how.match_optimizer == Matching::Position;
         let place = match checkpoint.listed.iter().position(|listed| listed == parameter) {
@@ -214,7 +213,7 @@ impl<'a> Fitted<'a> {
         {
             // As in PyTorch, optimizer state that the checkpoint lacks starts again from nothing.
             tensors.retain(|name, _| {
-                Component::of(name) != Component::Optimizer || !self.missing.contains(name)
+                name.component() != Component::Optimizer || !self.missing.contains(name)
             });
             tensors.extend(copy.iter().map(|(name, array)| (name.clone(), array.clone())));
         }

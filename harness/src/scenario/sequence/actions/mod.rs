@@ -123,7 +123,7 @@ impl<'a> Stage<'a> {
         if job.first_replica_only() {
             // The others are copies that keep only the buffers and outputs of their last forward.
             replicas.state.broadcast(|name| {
-                !matches!(Component::of(name), Component::Statistics | Component::Outputs)
+                !matches!(name.component(), Component::Statistics | Component::Outputs)
             });
         }
         replicas.state.replicas.iter_mut().for_each(|tensors| job.tidy(tensors));

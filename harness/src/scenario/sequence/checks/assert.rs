@@ -25,8 +25,10 @@ pub fn assert(job: &Job, state: &State, assert: &Assert) -> Result<Check> {
     if !pairs.iter().all(same) {
         let verdict = if beyond.is_some() { Verdict::Different } else { Verdict::Close };
         let gap = Gap::between(&found.cast(dtype)?, &written)?;
-        finding =
-            Finding::of(vec![Difference { verdict, ..Difference::new(tensor, [*replica], gap) }]);
+        finding = Finding::of(vec![Difference {
+            verdict,
+            ..Difference::new(tensor.as_str(), [*replica], gap)
+        }]);
     }
     let shown = |value: f64| {
         if dtype == DType::F32 { (value as f32).to_string() } else { value.to_string() }

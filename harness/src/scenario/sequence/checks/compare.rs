@@ -10,7 +10,7 @@ use crate::finding::{Check, CheckKind, Finding};
 use crate::scenario::format::Terms;
 use crate::scenario::sequence::journal::{Actor, Journal};
 use crate::state::history::{MomentId, Past};
-use crate::state::{Component, State, names};
+use crate::state::{Name, State, names};
 use crate::support::pattern::Pattern;
 use crate::{Error, Result};
 
@@ -88,7 +88,8 @@ impl Meeting {
             Party::Job(other) => {
                 let theirs = sharers(journal, other);
                 let as_they_are = own.is_cut_as(&theirs)
-                    || !criteria.selects(names::OUTPUT) && !criteria.selects(names::LOSS);
+                    || !criteria.selects(&names::OUTPUT.into())
+                        && !criteria.selects(&names::LOSS.into());
                 let (own, theirs) = if as_they_are {
                     (own.lasting, theirs.lasting)
                 } else {
@@ -101,8 +102,9 @@ impl Meeting {
             Self { subject: standing(actor, state), reference, criteria, notes: Vec::new() };
         match other {
             Party::Saved(name, state, _) => {
-                meeting
-                    .leave_out_what_is_lacking(name, state, |part| Component::of(part).is_result())
+                meeting.leave_out_what_is_lacking(name, state, |part| {
+                    Name::from(part).component().is_result()
+                })
             }
             Party::File(name, state) => meeting.leave_out_what_is_lacking(name, state, |_| true),
             Party::Replicas if meeting.subject.state.replicas.len() == 1 => {

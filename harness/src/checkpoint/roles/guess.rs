@@ -1,15 +1,6 @@
-//! What part of a training state a name stands for.
+//! Guesses from a name in a user's checkpoint what the tensor is for.
 
-use crate::state::{Array, Component, DType};
-
-/// Who named the tensors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Naming {
-    /// We did: the first word is the component, and results are compared only on request.
-    Scenario,
-    /// A user's script did: every name counts, and its role is guessed from the usual habits.
-    Checkpoint,
-}
+use crate::state::{Array, Component, DType, Name, Role, TensorInfo};
 
 const MODELS: &[&str] = &["model", "models", "net", "network", "module", "weights", "arg", "aux"];
 const RECORDS: &[&str] = &[
@@ -42,24 +33,12 @@ const SLOTS: &[&str] = &[
     "grad_avg",
 ];
 
-impl Naming {
-    pub fn component(self, name: &str, array: &Array) -> Component {
-        match self {
-            Self::Scenario => Component::of(name),
-            Self::Checkpoint => guess(name, array),
-        }
-    }
-
-    /// Whether a tensor counts something, whatever its type: PyTorch's `step` is a float.
-    pub fn is_counter(name: &str) -> bool {
-        let last = name.rsplit('.').next().unwrap_or(name);
-        ["step", "global_step", "epoch", "last_epoch", "n_averaged", "num_batches_tracked"]
-            .contains(&last)
-            || last.ends_with("growth_tracker")
-    }
+/// A leaf of a user's checkpoint, with the role that its name suggests.
+pub fn guessed(name: &str, array: &Array) -> Name {
+    Name::new(name, TensorInfo { guessed: true, ..TensorInfo::new(component(name, array), name) })
 }
 
-fn guess(name: &str, array: &Array) -> Component {
+fn component(name: &str, array: &Array) -> Component {
     let name = name.to_ascii_lowercase();
     let keys: Vec<&str> = name.split(['.', '/', ':']).collect();
     let last = keys[keys.len() - 1];
@@ -69,7 +48,7 @@ fn guess(name: &str, array: &Array) -> Component {
         return Component::Optimizer;
     }
     let of_a_layer = ["weight", "bias", "gamma", "beta"].iter().any(|end| last.ends_with(end));
-    let of_a_model = Component::is_statistic(last) || of_a_layer && !array.shape().is_empty();
+    let of_a_model = Role::of(last).is_statistic() || of_a_layer && !array.shape().is_empty();
     // Only the outer keys tell: deeper ones are layers, which may be called anything.
     let (mut in_model, mut in_record) = (false, false);
     for key in keys.iter().take(2) {
@@ -82,7 +61,7 @@ fn guess(name: &str, array: &Array) -> Component {
         in_model |= !in_record && keys.len() > 1 && (has_word(key, MODELS) || *key == "state_dict");
     }
     let is_tensor = array.dtype().is_float() && !array.shape().is_empty();
-    if Component::is_statistic(last) {
+    if Role::of(last).is_statistic() {
         Component::Statistics
     } else if array.dtype() != DType::Text && (of_a_model || in_model || is_tensor && !in_record) {
         Component::Parameters
@@ -139,7 +118,7 @@ mod tests {
             ("args.model_ema_decay", &scalar, Other),
             ("epoch", &scalar, Other),
         ] {
-            assert_eq!(Naming::Checkpoint.component(name, array), role, "{name}");
+            assert_eq!(guessed(name, array).component(), role, "{name}");
         }
     }
 }
