@@ -14,11 +14,11 @@ use crate::finding::{Channel, Charts, Mark};
 use crate::state::history::{Event, Moment, MomentId, Past};
 use crate::state::{Array, Component, Name, State};
 
-const MOST_COLUMNS: usize = 48;
+const MAX_COLUMNS: usize = 48;
 /// One side's states wait for the other's, and together may take about this many bytes.
-const MOST_HELD: usize = 1 << 30;
-const MOST_LAYERS: usize = 4;
-const MOST_REPLICAS: usize = 8;
+const MAX_HELD: usize = 1 << 30;
+const MAX_LAYERS: usize = 4;
+const MAX_REPLICAS: usize = 8;
 
 /// Gathers what the HTML page draws, at the cost of a replay. With no `reference`, the subject's
 /// replicas are set against each other.
@@ -33,7 +33,7 @@ pub(crate) fn charts(
     let [Some(a), Some(b)] = ends else { return Ok(Charts::default()) };
     let (moments, sides) = (&record.moments, 1 + usize::from(reference.is_some()));
     let bytes: usize = subject.state.replicas[0].values().map(Array::byte_len).sum();
-    let columns = columns(moments, [a, b], (MOST_HELD / bytes.max(1)).clamp(4, MOST_COLUMNS));
+    let columns = columns(moments, [a, b], (MAX_HELD / bytes.max(1)).clamp(4, MAX_COLUMNS));
     let mut charts = Charts {
         columns: columns.iter().map(|(_, mark)| mark.clone()).collect(),
         statistics: channels(subject.state, reference.map(|side| side.state))?,
@@ -90,7 +90,7 @@ impl Charts {
     fn add_statistics(&mut self, step: u64, states: &[&State]) -> Result<()> {
         for Channel { tensor, index, curves } in &mut self.statistics {
             for (side, state) in states.iter().enumerate() {
-                for (replica, tensors) in state.replicas.iter().enumerate().take(MOST_REPLICAS) {
+                for (replica, tensors) in state.replicas.iter().enumerate().take(MAX_REPLICAS) {
                     let values = tensors.get(tensor).map(Array::values).transpose()?;
                     let point = values.and_then(|values| Some((step, *values.get(*index)?)));
                     curves.entry([side, replica]).or_default().extend(point);
@@ -148,7 +148,7 @@ fn channels(subject: &State, reference: Option<&State>) -> Result<Vec<Channel>> 
         }
     }
     layers.sort_by(|_, a, _, b| b.0.total_cmp(&a.0));
-    let chosen = layers.into_values().take(MOST_LAYERS).flat_map(|(_, index, names)| {
+    let chosen = layers.into_values().take(MAX_LAYERS).flat_map(|(_, index, names)| {
         names.into_iter().map(move |name| Channel {
             tensor: name.clone(),
             index,

@@ -15,9 +15,9 @@ use crate::state::{Array, DType, Name};
 use crate::{Error, Progress, Result};
 
 /// An array of more rows than this is no stack of tensors.
-const MOST_ROWS: usize = 1 << 16;
+const MAX_ROWS: usize = 1 << 16;
 /// Tensors of zeros or ones are alike by the hundred.
-const MOST_MATCHES: usize = 8;
+const MAX_MATCHES: usize = 8;
 
 /// A type and a count of elements. A shape is not part of it: dumps are often flattened.
 type Kind = (DType, usize);
@@ -66,7 +66,7 @@ pub fn search(
     finding.notes.extend(within.order().into_iter().chain(within.notes()).chain(arrays.notes()));
     finding.notes.extend(text_order_warning(&wanted, &found));
     let row = |one: &Match| {
-        let first = &one.tensors[..one.tensors.len().min(MOST_MATCHES)];
+        let first = &one.tensors[..one.tensors.len().min(MAX_MATCHES)];
         vec![json!(one.name), Value::from(first), json!(one.tensors.len())]
     };
     let listing = Listing {
@@ -109,7 +109,7 @@ fn wanted<'a>(arrays: &'a Input, criteria: &Criteria) -> Result<Vec<Wanted<'a>>>
 /// The ways to take an array, as so many rows of a kind: whole first, then cut along more axes.
 fn cuts(array: &Array) -> impl Iterator<Item = (&[usize], Kind)> {
     let cuts = (0..array.shape().len().max(1)).map(|axes| array.shape().split_at(axes));
-    let cuts = cuts.take_while(|(rows, _)| (1..=MOST_ROWS).contains(&rows.iter().product()));
+    let cuts = cuts.take_while(|(rows, _)| (1..=MAX_ROWS).contains(&rows.iter().product()));
     cuts.map(|(rows, row)| (rows, (array.dtype(), row.iter().product())))
 }
 

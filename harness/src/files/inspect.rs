@@ -26,7 +26,7 @@ const TRAINING_STATE: [(Component, &str); 6] = [
     (Rng, "random number generators (RNG)"),
     (Data, "position within an epoch"),
 ];
-const MOST_SHOWN_LETTERS: usize = 60;
+const MAX_SHOWN_LETTERS: usize = 60;
 
 /// Lists a checkpoint's tree and the training state that it lacks. The report fails if values are
 /// damaged or replicas disagree. `progress` counts bytes.
@@ -161,7 +161,7 @@ fn value(array: &Array) -> Result<Value> {
     Ok(json!(match (array.dtype(), <[u8; 8]>::try_from(bytes)) {
         (DType::Text, _) => {
             let text = String::from_utf8_lossy(bytes);
-            let cut = text.char_indices().nth(MOST_SHOWN_LETTERS);
+            let cut = text.char_indices().nth(MAX_SHOWN_LETTERS);
             cut.map_or_else(|| text.to_string(), |(end, _)| format!("{}…", &text[..end]))
         }
         (DType::I64, Ok(word)) => i64::from_le_bytes(word).to_string(),

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use super::chain::{Chain, Link};
 use super::layers::Kind;
 use super::{Declared, LayerKeys, Model, Normalizer, Outline, Role, Slot, Start};
-use crate::support::keys::{self, Checked, MOST_ELEMENTS, Problem, Within};
+use crate::support::keys::{self, Checked, MAX_ELEMENTS, Problem, Within};
 
-const MOST_LAYERS: usize = 10_000;
+const MAX_LAYERS: usize = 10_000;
 const DEEPEST_NESTING: usize = 32;
 
 /// A model in the making. A layer reads `shape`, declares its tensors and leaves its output's shape.
@@ -94,8 +94,8 @@ impl Builder {
         if !self.names.insert(name.clone()) {
             return Err(Problem::at("name", format!("two layers are named `{name}`")));
         }
-        if self.names.len() > MOST_LAYERS {
-            return Err(Problem::new(format!("a model may have {MOST_LAYERS} layers at most")));
+        if self.names.len() > MAX_LAYERS {
+            return Err(Problem::new(format!("a model may have {MAX_LAYERS} layers at most")));
         }
         self.outline.push(Outline {
             name: name.clone(),
@@ -157,8 +157,8 @@ fn elements(what: &str, shape: &[usize]) -> Checked<usize> {
     let product = shape.iter().try_fold(1_usize, |product, &size| product.checked_mul(size));
     let too_large = || {
         Problem::new(format!(
-            "{what} would have the shape {shape:?}, past the limit of {MOST_ELEMENTS} elements"
+            "{what} would have the shape {shape:?}, past the limit of {MAX_ELEMENTS} elements"
         ))
     };
-    product.filter(|&elements| elements <= MOST_ELEMENTS).ok_or_else(too_large)
+    product.filter(|&elements| elements <= MAX_ELEMENTS).ok_or_else(too_large)
 }

@@ -15,16 +15,16 @@ const OTHER_TOOLS: [&str; 8] =
     ["Cargo", "pyproject", "rustfmt", "clippy", "ruff", "rust-toolchain", "taplo", "pixi"];
 
 #[derive(Clone)]
-pub struct Found {
+pub struct ScenarioFile {
     pub path: PathBuf,
     /// What reports call it. No two have the same.
     pub name: String,
     pub snapshot: PathBuf,
     /// Another scenario whose snapshot would lie at the same path.
-    pub rival: Option<PathBuf>,
+    pub same_snapshot: Option<PathBuf>,
 }
 
-impl Found {
+impl ScenarioFile {
     pub fn blank_result(&self) -> ScenarioResult {
         ScenarioResult {
             name: self.name.clone(),
@@ -35,7 +35,7 @@ impl Found {
 }
 
 pub struct Discovery {
-    pub found: Vec<Found>,
+    pub found: Vec<ScenarioFile>,
     /// A sentence for each snapshot of the folders that has no scenario.
     pub orphans: Vec<String>,
 }
@@ -65,9 +65,9 @@ impl Discovery {
                     .map(|file| (file.strip_prefix(&path).unwrap_or(&file).to_owned(), file)),
             );
         }
-        let mut found = tell_apart(&named, chosen);
-        let claimed = found.iter().map(|found| found.snapshot.clone()).collect();
-        let orphans = snapshot::orphans(snapshot_folders, &claimed)
+        let mut found = with_unique_names(&named, chosen);
+        let in_use = found.iter().map(|found| found.snapshot.clone()).collect();
+        let orphans = snapshot::orphans(snapshot_folders, &in_use)
             .into_iter()
             .map(|path| format!("{} is an orphan: it belongs to no scenario here", path.display()));
         let all = found.len();
@@ -112,10 +112,10 @@ fn locate(path: &Path) -> Result<PathBuf> {
             name.trim_end_matches(".toml"),
             entries.filter_map(|name| name.strip_suffix(".toml").map(String::from)),
         );
-        let carried = Bundled::named(&name).map(|bundled| {
+        let bundled = Bundled::named(&name).map(|bundled| {
             format!("; `replicheck new --from {}` writes the bundled one", bundled.name())
         });
-        Error::file(path, format!("there is no such file or folder{}", carried.unwrap_or(hint)))
+        Error::file(path, format!("there is no such file or folder{}", bundled.unwrap_or(hint)))
     })
 }
 
@@ -153,23 +153,23 @@ fn walk(folder: &Path, files: &mut Vec<PathBuf>, seen: &mut HashSet<PathBuf>) ->
 }
 
 /// Each file is called by its short path without `.toml`, or by its whole one where two are alike.
-fn tell_apart(named: &[(PathBuf, PathBuf)], chosen: Option<&Path>) -> Vec<Found> {
+fn with_unique_names(named: &[(PathBuf, PathBuf)], chosen: Option<&Path>) -> Vec<ScenarioFile> {
     let word = |path: &Path| {
         path.with_extension("").to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
     };
     let snapshots: Vec<PathBuf> =
         named.iter().map(|(_, path)| snapshot::path_for(path, chosen)).collect();
-    let (mut namesakes, mut claimants) =
+    let (mut name_counts, mut by_snapshot) =
         (HashMap::<String, usize>::new(), HashMap::<&Path, Vec<&PathBuf>>::new());
     for ((short, path), snapshot) in named.iter().zip(&snapshots) {
-        *namesakes.entry(word(short)).or_default() += 1;
-        claimants.entry(snapshot).or_default().push(path);
+        *name_counts.entry(word(short)).or_default() += 1;
+        by_snapshot.entry(snapshot).or_default().push(path);
     }
-    let found = |((short, path), snapshot): (&(PathBuf, PathBuf), &PathBuf)| Found {
+    let found = |((short, path), snapshot): (&(PathBuf, PathBuf), &PathBuf)| ScenarioFile {
         path: path.clone(),
-        name: word(if namesakes[&word(short)] > 1 { path } else { short }),
+        name: word(if name_counts[&word(short)] > 1 { path } else { short }),
         snapshot: snapshot.clone(),
-        rival: claimants[snapshot.as_path()]
+        same_snapshot: by_snapshot[snapshot.as_path()]
             .iter()
             .find(|other| **other != path)
             .map(|other| other.to_path_buf()),

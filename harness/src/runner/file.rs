@@ -2,23 +2,24 @@
 
 use rayon::prelude::*;
 
-use super::discovery::Found;
+use super::discovery::ScenarioFile;
 use super::{RunOptions, Snapshots, dump};
 use crate::compare::Verdict;
 use crate::engine::Engines;
 use crate::finding::{Check, CheckKind};
 use crate::report::ScenarioResult;
-use crate::scenario::sequence::{self, Wanted};
-use crate::scenario::snapshot::{Kept, Snapshot};
-use crate::scenario::{self, Plan, available_memory};
+use crate::scenario::sequence::{self, Extras};
+use crate::scenario::snapshot::{Snapshot, StoredRun};
+use crate::scenario::{self, Plan};
+use crate::support::memory::available_memory;
 use crate::{Error, Progress, Result};
 
 /// The most bytes that a run may need, and still share the machine with others.
-const LIGHT: u64 = 256 << 20;
+const MAX_SMALL_RUN_BYTES: u64 = 256 << 20;
 
 /// A file of which all is checked that can be before it runs.
 pub struct Prepared<'a> {
-    found: &'a Found,
+    found: &'a ScenarioFile,
     options: &'a RunOptions,
     pub plans: Vec<Plan>,
     /// None where no snapshot is to be read or written.
@@ -26,17 +27,17 @@ pub struct Prepared<'a> {
 }
 
 impl<'a> Prepared<'a> {
-    pub fn new(found: &'a Found, options: &'a RunOptions) -> Result<Self> {
+    pub fn new(found: &'a ScenarioFile, options: &'a RunOptions) -> Result<Self> {
         let plans = scenario::read(&found.path, &options.settings)?;
         plans.iter().try_for_each(sequence::preflight)?;
         let has_snapshot = plans[0].has_snapshot && options.snapshots != Snapshots::Ignore;
-        if let Some(rival) = found.rival.as_ref().filter(|_| has_snapshot) {
+        if let Some(same_snapshot) = found.same_snapshot.as_ref().filter(|_| has_snapshot) {
             return Err(Error::file(
                 &found.path,
                 format!(
                     "it would share the snapshot {} with {}",
                     found.snapshot.display(),
-                    rival.display()
+                    same_snapshot.display()
                 ),
             ));
         }
@@ -51,11 +52,11 @@ impl<'a> Prepared<'a> {
         self.plans.iter().map(|plan| plan.work).sum()
     }
 
-    pub fn is_light(&self, engines: &Engines) -> bool {
+    pub fn is_small(&self, engines: &Engines) -> bool {
         let share = available_memory() / (4 * rayon::current_num_threads() as u64);
-        self.plans
-            .iter()
-            .all(|plan| engines.runs_side_by_side(plan) && plan.memory <= LIGHT.min(share))
+        self.plans.iter().all(|plan| {
+            engines.runs_side_by_side(plan) && plan.memory <= MAX_SMALL_RUN_BYTES.min(share)
+        })
     }
 
     pub fn run(&self, engines: &Engines, progress: &dyn Progress) -> Vec<ScenarioResult> {
@@ -67,21 +68,21 @@ impl<'a> Prepared<'a> {
                 ..self.found.blank_result()
             };
             match self.run_plan(plan, engines, progress, &mut result) {
-                Ok(kept) => (result, kept),
+                Ok(run) => (result, run),
                 Err(error) => (ScenarioResult { error: Some(error), ..result }, None),
             }
         };
-        let (mut results, kept): (Vec<_>, Vec<_>) = match self.is_light(engines) {
+        let (mut results, run): (Vec<_>, Vec<_>) = match self.is_small(engines) {
             true => self.plans.par_iter().with_max_len(1).map(run).unzip(),
             false => self.plans.iter().map(run).unzip(),
         };
         match &self.recorded {
             Some(recorded) if self.options.snapshots == Snapshots::Update => {
-                self.update(recorded, kept, &mut results)
+                self.update(recorded, run, &mut results)
             }
-            Some(recorded) => self.check(recorded, &kept, &mut results),
+            Some(recorded) => self.check(recorded, &run, &mut results),
             None if !self.plans[0].has_snapshot
-                && self.found.rival.is_none()
+                && self.found.same_snapshot.is_none()
                 && self.found.snapshot.exists() =>
             {
                 results[0].notes.push(format!(
@@ -99,17 +100,17 @@ impl<'a> Prepared<'a> {
         results
     }
 
-    /// Gives what a snapshot would keep, if one is wanted and the run has reached its end.
+    /// Gives what a snapshot would keep, if one is extras and the run has reached its end.
     fn run_plan(
         &self,
         plan: &Plan,
         engines: &Engines,
         progress: &dyn Progress,
         result: &mut ScenarioResult,
-    ) -> Result<Option<Kept>> {
+    ) -> Result<Option<StoredRun>> {
         let engine = engines.start(plan)?;
-        let wanted = Wanted { tables: self.recorded.is_some(), charts: self.options.charts };
-        let outcome = sequence::run(plan, &*engine, wanted, progress);
+        let extras = Extras { tables: self.recorded.is_some(), charts: self.options.charts };
+        let outcome = sequence::run(plan, &*engine, extras, progress);
         (result.engine, result.device, result.digest) =
             (engine.name(), engine.device(), outcome.record.digest());
         result.against = engine.against();
@@ -122,17 +123,22 @@ impl<'a> Prepared<'a> {
             .dump
             .iter()
             .try_for_each(|folder| dump::write(folder, &result.name, &outcome.states))?;
-        wanted.tables.then(|| Ok(Kept::new(outcome.record, plan.fingerprint()?))).transpose()
+        extras.tables.then(|| Ok(StoredRun::new(outcome.record, plan.fingerprint()?))).transpose()
     }
 
-    fn check(&self, recorded: &Snapshot, kept: &[Option<Kept>], results: &mut [ScenarioResult]) {
-        for ((plan, kept), result) in self.plans.iter().zip(kept).zip(results.iter_mut()) {
-            let Some(kept) = kept else { continue };
+    fn check(
+        &self,
+        recorded: &Snapshot,
+        run: &[Option<StoredRun>],
+        results: &mut [ScenarioResult],
+    ) {
+        for ((plan, run), result) in self.plans.iter().zip(run).zip(results.iter_mut()) {
+            let Some(run) = run else { continue };
             let recorded = recorded.0.get(&plan.label);
-            let finding = kept.against(recorded);
+            let finding = run.against(recorded);
             let passed = finding.verdict == Verdict::Equal;
             let outdated =
-                !passed && recorded.is_none_or(|recorded| !kept.is_of_same_scenario(recorded));
+                !passed && recorded.is_none_or(|recorded| !run.has_same_scenario(recorded));
             let replay = outdated.then(|| self.options.command(&self.found.path, true));
             result.checks.push(Check {
                 replay,
@@ -154,13 +160,18 @@ impl<'a> Prepared<'a> {
         }));
     }
 
-    fn update(&self, recorded: &Snapshot, kept: Vec<Option<Kept>>, results: &mut [ScenarioResult]) {
+    fn update(
+        &self,
+        recorded: &Snapshot,
+        run: Vec<Option<StoredRun>>,
+        results: &mut [ScenarioResult],
+    ) {
         let path = self.found.snapshot.display();
         let runs = self
             .plans
             .iter()
-            .zip(kept)
-            .map(|(plan, kept)| Some((plan.label.clone(), kept?)))
+            .zip(run)
+            .map(|(plan, run)| Some((plan.label.clone(), run?)))
             .collect::<Option<_>>();
         let Some(snapshot) =
             runs.map(Snapshot).filter(|_| results.iter().all(ScenarioResult::passed))
@@ -172,9 +183,9 @@ impl<'a> Prepared<'a> {
         if snapshot == *recorded {
             return results[0].notes.push(format!("{path} is up to date"));
         }
-        let moved = |(label, kept): (&String, &Kept)| {
+        let moved = |(label, run): (&String, &StoredRun)| {
             recorded.0.get(label).is_some_and(|old| {
-                old.is_of_same_scenario(kept) && kept.against(Some(old)).verdict != Verdict::Equal
+                old.has_same_scenario(run) && run.against(Some(old)).verdict != Verdict::Equal
             })
         };
         let warning = if snapshot.0.iter().any(moved) {

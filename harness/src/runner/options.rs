@@ -9,7 +9,7 @@ use crate::engine::EngineOptions;
 use crate::scenario::Setting;
 use crate::{Error, Result};
 
-const MOST_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 
 /// The terms of a [`run`](super::run). The default is `replicheck scenario` with no flags.
 #[derive(Clone, Debug, Default)]
@@ -81,15 +81,15 @@ impl RunOptions {
     /// What the options imply, said outright.
     pub(super) fn resolved(&self) -> Result<Self> {
         let mut options = self.clone();
-        if self.threads.is_some_and(|threads| threads.get() > MOST_THREADS) {
-            return Err(Error::input(format!("there may be {MOST_THREADS} threads at most")));
+        if self.threads.is_some_and(|threads| threads.get() > MAX_THREADS) {
+            return Err(Error::input(format!("there may be {MAX_THREADS} threads at most")));
         }
         options
             .settings
             .extend(options.seed.take().map(|seed| format!("seed={seed}").parse()).transpose()?);
-        let unrecorded = !options.settings.is_empty() || !self.engine.is_exact();
+        let without_snapshot = !options.settings.is_empty() || !self.engine.is_exact();
         match self.snapshots {
-            Snapshots::Update if unrecorded => {
+            Snapshots::Update if without_snapshot => {
                 return Err(Error::input(
                     "a snapshot is of a scenario as it is written, run on the native engine",
                 ));
@@ -97,7 +97,7 @@ impl RunOptions {
             Snapshots::Update if self.engine.device == DeviceChoice::Auto => {
                 options.engine.device = DeviceChoice::Cpu
             }
-            _ if unrecorded => options.snapshots = Snapshots::Ignore,
+            _ if without_snapshot => options.snapshots = Snapshots::Ignore,
             _ => {}
         }
         Ok(options)

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
 
+use super::RunOptions;
 use super::discovery::Discovery;
-use super::{RunOptions, run_found};
+use super::run::run_found;
 
 /// The `main` of a test program in which each scenario file is a test, and one more fails if a
 /// snapshot has no scenario. It takes `cargo test`'s arguments and prints as that does.

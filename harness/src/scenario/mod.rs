@@ -10,9 +10,9 @@ pub mod snapshot;
 mod text;
 mod variants;
 
-pub use plan::{Data, Job, Origin, Plan, Step, Task, available_memory};
+pub use plan::{Data, Job, Origin, Plan, PlannedEntry, PlannedKind};
 pub use schema::schema;
-pub use text::Source;
+pub use text::ScenarioText;
 pub use variants::Setting;
 
 use std::path::Path;
@@ -22,7 +22,7 @@ use crate::Result;
 
 /// One plan for each run of the file's matrix.
 pub fn read(path: &Path, settings: &[Setting]) -> Result<Vec<Plan>> {
-    let (mut source, mut table) = Source::read(path)?;
+    let (mut source, mut table) = ScenarioText::read(path)?;
     for setting in settings {
         source.overridden.push((setting.apply(&mut table)?, setting.to_string()));
     }

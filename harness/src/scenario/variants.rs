@@ -8,7 +8,7 @@ use toml::{Table, Value};
 use crate::support::keys::{Checked, Problem, Within};
 use crate::{Error, Result};
 
-const MOST_RUNS: usize = 1024;
+const MAX_RUNS: usize = 1024;
 
 /// The keys of a file's top level. Any other that a setting begins with is one of `[training]`.
 const TOP_LEVEL: [&str; 11] = [
@@ -134,8 +134,8 @@ pub fn combinations(matrix: &Table) -> Checked<Vec<Combination<'_>>> {
                 "a key of `[matrix]` takes an array of the values to run, such as [1, 2, 4]",
             )
         })?;
-        if all.len() * values.len() > MOST_RUNS {
-            return Err(Problem::at(key, format!("a matrix may give {MOST_RUNS} runs at most")));
+        if all.len() * values.len() > MAX_RUNS {
+            return Err(Problem::at(key, format!("a matrix may give {MAX_RUNS} runs at most")));
         }
         if let Some(again) =
             (0..values.len()).find(|&index| values[..index].contains(&values[index]))

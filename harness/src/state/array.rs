@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 /// Bytes read at a time: small enough to stay in cache, and a multiple of every element's size.
 const CHUNK: usize = 1 << 17;
-const MOST_SPARE_BUFFERS: usize = 8;
+const MAX_SPARE_BUFFERS: usize = 8;
 
 /// Where an array's elements come from.
 pub trait Storage: Any + Send + Sync {
@@ -238,7 +238,7 @@ impl Chunks<'_> {
 impl Drop for Chunks<'_> {
     fn drop(&mut self) {
         SPARE_BUFFERS.with_borrow_mut(|spare| {
-            if spare.len() < MOST_SPARE_BUFFERS {
+            if spare.len() < MAX_SPARE_BUFFERS {
                 spare.push(std::mem::take(&mut self.buffer));
             }
         });

@@ -10,7 +10,7 @@ use crate::support::pattern::Pattern;
 use crate::support::text::{did_you_mean, listed};
 
 /// The most elements in a tensor or a sample, and the largest count of anything.
-pub const MOST_ELEMENTS: usize = i32::MAX as usize;
+pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
 /// Something wrong with a value, and the way to it through the file's tables and arrays.
 #[derive(Clone, Debug)]
@@ -71,7 +71,7 @@ pub fn between(key: &str, value: usize, range: RangeInclusive<usize>) -> Checked
 }
 
 pub fn count(key: &str, value: usize) -> Checked<usize> {
-    between(key, value, 1..=MOST_ELEMENTS)
+    between(key, value, 1..=MAX_ELEMENTS)
 }
 
 pub fn not_negative(key: &str, value: f64) -> Checked<()> {
@@ -114,8 +114,8 @@ impl Pair {
             Pair::Each(sizes) => sizes,
         };
         Ok([
-            between(key, height, least..=MOST_ELEMENTS)?,
-            between(key, width, least..=MOST_ELEMENTS)?,
+            between(key, height, least..=MAX_ELEMENTS)?,
+            between(key, width, least..=MAX_ELEMENTS)?,
         ])
     }
 }

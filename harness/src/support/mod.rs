@@ -3,6 +3,7 @@
 pub mod atomic;
 pub mod error;
 pub mod keys;
+pub mod memory;
 pub mod pattern;
 pub mod process;
 pub mod progress;

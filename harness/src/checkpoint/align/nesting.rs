@@ -10,8 +10,8 @@ use crate::checkpoint::roles::{Respelling, below, is_holder, is_tensor, respell}
 use crate::checkpoint::some;
 use crate::state::Component;
 
-const MOST_KEYS: usize = 4;
-const MOST_NESTS: usize = 16;
+const MAX_KEYS: usize = 4;
+const MAX_NESTS: usize = 16;
 
 /// A path under which a model may lie.
 struct Nest<'a> {
@@ -87,14 +87,14 @@ impl Side<'_> {
             self.unpaired.iter().map(|name| &**name).filter(|name| self.is_weight(name)).collect();
         let mut counts = IndexMap::from([("", weights.len())]);
         for name in &weights {
-            for (end, _) in name.match_indices('.').take(MOST_KEYS) {
+            for (end, _) in name.match_indices('.').take(MAX_KEYS) {
                 *counts.entry(&name[..end]).or_default() += 1;
             }
         }
         // In a bare state dict, a backbone with a head beside it.
         let is_most = |count: usize| 2 * count > self.contents.leaves.len();
         counts.sort_by_key(|_, &count| Reverse(count));
-        let nests = counts.into_iter().take(MOST_NESTS).filter_map(|(path, count)| {
+        let nests = counts.into_iter().take(MAX_NESTS).filter_map(|(path, count)| {
             let holder = self.holder(path);
             let tensors = weights.iter().filter_map(|name| below(name, path));
             (holder == path || self.parts.is_training || is_most(count)).then(|| Nest {

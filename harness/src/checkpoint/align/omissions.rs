@@ -8,7 +8,7 @@ use crate::checkpoint::{Contents, is_tied, join, some};
 use crate::state::DType;
 
 /// Past this many unpaired leaves times pairs, ties are not looked for.
-const MOST_WORK: usize = 1 << 24;
+const MAX_WORK: usize = 1 << 24;
 const COUNTER: &str = "num_batches_tracked";
 
 impl Aligner<'_> {
@@ -35,7 +35,7 @@ impl Aligner<'_> {
     fn drop_ties(&mut self, index: usize) {
         let [side, other] = self.sides.get_disjoint_mut([index, 1 - index]).expect("two sides");
         let leaves = &side.contents.leaves;
-        if !other.contents.is_of_safetensors || side.unpaired.len() * self.pairs.len() > MOST_WORK {
+        if !other.contents.is_of_safetensors || side.unpaired.len() * self.pairs.len() > MAX_WORK {
             return;
         }
         let mut ties = Vec::new();

@@ -4,13 +4,13 @@ use std::io::{self, BufReader, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::span::MOST_UNPACKED_IN_MEMORY;
+use super::span::MAX_UNPACKED_IN_MEMORY;
 use super::{Span, blocks};
 use crate::Result;
 use crate::state::{Array, Storage};
 
 /// A part that starts this near the front, as an array does after its header, is still streamed.
-const MOST_SKIPPED: u64 = 1 << 16;
+const MAX_SKIPPED: u64 = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
@@ -93,7 +93,7 @@ impl Blob {
         let whole = if *encoding == Encoding::Stored {
             self.verify()?;
             stored.clone()
-        } else if *len > MOST_UNPACKED_IN_MEMORY && self.len < len / 4 {
+        } else if *len > MAX_UNPACKED_IN_MEMORY && self.len < len / 4 {
             unpacked.get_or_init(unpack).clone()?
         } else {
             unpack()?
@@ -118,7 +118,7 @@ pub fn is_tied(a: &Array, b: &Array) -> bool {
 impl Storage for Blob {
     fn open(&self) -> Result<Box<dyn Read + '_>> {
         // A read to the end verifies the checksum on the way, and so takes one pass.
-        if self.start <= MOST_SKIPPED && self.start + self.len == self.whole.len {
+        if self.start <= MAX_SKIPPED && self.start + self.len == self.whole.len {
             return Ok(Box::new(self.stream().map_err(|error| self.stored().unreadable(error))?));
         }
         Ok(Box::new(self.span()?))

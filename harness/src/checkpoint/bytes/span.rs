@@ -12,9 +12,9 @@ use crate::{Error, Result};
 
 /// Files up to this size are read whole, which saves a system call for each small tensor.
 const SMALL: u64 = 1 << 16;
-pub const MOST_UNPACKED_IN_MEMORY: u64 = 1 << 22;
+pub const MAX_UNPACKED_IN_MEMORY: u64 = 1 << 22;
 /// How many files are held open, well under the limit of 256 that macOS starts with.
-const MOST_HELD: usize = 128;
+const MAX_HELD: usize = 128;
 static HELD: AtomicUsize = AtomicUsize::new(0);
 
 /// A file as it was when it was opened. It is not mapped: mapped pages count as resident memory,
@@ -42,7 +42,7 @@ impl Source {
         }
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
-        let (len, hold) = (metadata.len(), |held| (held < MOST_HELD).then_some(held + 1));
+        let (len, hold) = (metadata.len(), |held| (held < MAX_HELD).then_some(held + 1));
         let access = if len <= SMALL {
             let mut bytes = vec![0; len as usize];
             file.read_exact(&mut bytes)?;
@@ -194,7 +194,7 @@ impl Span {
 
     /// As [`Self::decoded`], for the `len` bytes of a reader, which may not fit in memory.
     pub fn unpacked(&self, mut reader: impl Read, len: u64) -> Result<Self> {
-        let access = if len <= MOST_UNPACKED_IN_MEMORY {
+        let access = if len <= MAX_UNPACKED_IN_MEMORY {
             let mut bytes = vec![0; len as usize];
             reader.read_exact(&mut bytes).map(|()| Access::Memory(bytes))
         } else {

@@ -6,7 +6,7 @@ use super::{Blob, Element, Span, blocks};
 use crate::Result;
 use crate::state::{Array, DType, Storage};
 
-const MOST_AXES: usize = 64;
+const MAX_AXES: usize = 64;
 /// Bytes put in order at a time.
 const BLOCK: usize = 1 << 22;
 /// The most bytes fetched by one read, and the count below which a read costs the same.
@@ -46,7 +46,7 @@ impl View {
     /// The array, or why there can be none.
     pub fn array(self) -> std::result::Result<Array, String> {
         let Self { element, ref shape, .. } = self;
-        if shape.len() > MOST_AXES || shape.len() != self.strides.len() {
+        if shape.len() > MAX_AXES || shape.len() != self.strides.len() {
             return Err(format!("has {} axes and {} strides", shape.len(), self.strides.len()));
         }
         let len = element.dtype().bytes_in(&element.held_shape(shape));

@@ -12,7 +12,7 @@ use crate::checkpoint::contents::Contents;
 use crate::checkpoint::formats;
 use crate::{Error, Result};
 
-const MOST_BYTES: u64 = 1 << 26;
+const MAX_BYTES: u64 = 1 << 26;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(Deserialize)]
@@ -29,7 +29,7 @@ pub fn is_named_as_one(file: &Path) -> bool {
 }
 
 pub fn read(file: &Span) -> Result<Contents> {
-    if file.len() > MOST_BYTES {
+    if file.len() > MAX_BYTES {
         return Err(file.error("JSON, and over the limit of 64 MiB for an index of shards"));
     }
     let text = file.head(file.len())?;

@@ -13,7 +13,7 @@ const V2: u32 = 0xf993_fac9;
 const V3: u32 = 0xf993_faca;
 
 const TYPES: [DType; 13] = [F32, F64, F16, U8, I32, I8, I64, Bool, I16, U16, U32, U64, BF16];
-const MOST_ARRAYS: u64 = 1 << 20;
+const MAX_ARRAYS: u64 = 1 << 20;
 
 pub fn begins(head: &[u8]) -> bool {
     // A safetensors header of 0x112 bytes begins alike.
@@ -25,8 +25,8 @@ pub fn read(mut rest: Span) -> Result<Contents> {
     let count = length(&mut rest, "its header")?;
     // No array takes less than four bytes.
     rest.part(0, count.saturating_mul(4), format_args!("its list of {count} arrays"))?;
-    if count > MOST_ARRAYS {
-        return Err(rest.error(format!("its {count} arrays are over the limit of {MOST_ARRAYS}")));
+    if count > MAX_ARRAYS {
+        return Err(rest.error(format!("its {count} arrays are over the limit of {MAX_ARRAYS}")));
     }
     let arrays =
         (0..count).map(|index| Reader { rest: &mut rest, what: format!("array {index}") }.leaves());

@@ -5,7 +5,7 @@ use crate::checkpoint::bytes::{Blob, Span};
 use crate::checkpoint::contents::{Contents, Literal};
 use crate::checkpoint::pickle::{Descriptor, Pickle, Storages, flatten};
 
-const MOST_HEADER_BYTES: u64 = 1 << 20;
+const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 pub fn begins(head: &[u8]) -> bool {
     head.starts_with(b"\x93NUMPY")
@@ -63,7 +63,7 @@ fn split(blob: &Blob) -> Result<Option<(String, Blob)>> {
     let Some(data) = blob.len().checked_sub(end).and_then(|rest| blob.part(end, rest)) else {
         return Ok(None);
     };
-    if end > MOST_HEADER_BYTES {
+    if end > MAX_HEADER_BYTES {
         return Err(blob.stored().error("its NumPy header is over the limit of 1 MiB"));
     }
     Ok(Some((String::from_utf8_lossy(&blob.head(end)?[start as usize..]).replace('"', "'"), data)))

@@ -17,8 +17,8 @@ use crate::checkpoint::contents::{Contents, Literal};
 use crate::state::{Array, DType};
 use crate::{Progress, Result};
 
-const MOST_HEADER_BYTES: u64 = 1 << 28;
-const MOST_LITERAL_BYTES: usize = 1 << 16;
+const MAX_HEADER_BYTES: u64 = 1 << 28;
+const MAX_LITERAL_BYTES: usize = 1 << 16;
 const METADATA: &str = "__metadata__";
 /// The key in the metadata under which the leaves that are no tensors are kept.
 const LITERALS: &str = "replicheck.values";
@@ -70,7 +70,7 @@ pub fn begins(head: &[u8]) -> bool {
 pub fn read(mut file: Span) -> Result<Contents> {
     let len = u64::from_le_bytes(file.next_bytes("the header's length")?);
     let header = file.next(len, "the safetensors header")?;
-    if len > MOST_HEADER_BYTES {
+    if len > MAX_HEADER_BYTES {
         return Err(file.error("its safetensors header is over the limit of 256 MiB"));
     }
     let header = header.head(len)?;
@@ -173,7 +173,7 @@ pub fn write(
     }
     map.end()?;
     header.resize(header.len().next_multiple_of(8), b' ');
-    if header.len() as u64 > MOST_HEADER_BYTES {
+    if header.len() as u64 > MAX_HEADER_BYTES {
         return Err(io::Error::other("its header would be over the limit of 256 MiB"));
     }
     out.write_all(&(header.len() as u64).to_le_bytes())?;
@@ -192,7 +192,7 @@ pub fn write(
 /// Small literals go into the metadata instead, where loaders of state dicts do not trip on them.
 pub fn is_written_as_tensor(array: &Array) -> bool {
     Literal::of(array)
-        .is_none_or(|bytes| bytes.len() > MOST_LITERAL_BYTES && array.dtype() != DType::Text)
+        .is_none_or(|bytes| bytes.len() > MAX_LITERAL_BYTES && array.dtype() != DType::Text)
 }
 
 /// An array's own type and shape, where the format has that type.

@@ -8,7 +8,7 @@ use super::tensor::{Storages, element};
 use crate::Result;
 use crate::checkpoint::bytes::{Blob, Element, Span, View};
 
-const MOST_ENTRIES: usize = 1 << 20;
+const MAX_ENTRIES: usize = 1 << 20;
 
 type Flat = HashMap<String, (Blob, Element)>;
 
@@ -70,7 +70,7 @@ fn flat(mut rest: Span) -> Result<Flat> {
 
 fn count(rest: &mut Span) -> Result<usize> {
     let count = Pickle::next(rest)?;
-    count.size(count.root).filter(|&count| count <= MOST_ENTRIES).ok_or_else(|| damaged(&count))
+    count.size(count.root).filter(|&count| count <= MAX_ENTRIES).ok_or_else(|| damaged(&count))
 }
 
 fn key(pickle: &Pickle, address: Value) -> Result<String> {

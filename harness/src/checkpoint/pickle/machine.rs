@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 /// Longer strings stay in the file.
 const LONG: u64 = 1 << 16;
-const MOST_COMPRESSED: u64 = 1 << 28;
+const MAX_COMPRESSED: u64 = 1 << 28;
 
 impl Pickle {
     /// Reads the pickle at the front of `rest`, and moves past it.
@@ -22,7 +22,7 @@ impl Pickle {
     /// Reads the pickle that is all of `blob`.
     pub fn whole(blob: &Blob) -> Result<Self> {
         let stored = blob.stored();
-        if blob.len() > stored.len().max(MOST_COMPRESSED) {
+        if blob.len() > stored.len().max(MAX_COMPRESSED) {
             return Err(stored.error("its compressed pickle expands past the limit of 256 MiB"));
         }
         let mut rest = blob.span()?;

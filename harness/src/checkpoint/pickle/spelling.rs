@@ -1,7 +1,7 @@
 //! How pickles spell names, integers and strings.
 
 /// Longer integers are shown in hexadecimal, since decimal takes quadratic time.
-const MOST_DECIMAL_BYTES: usize = 64;
+const MAX_DECIMAL_BYTES: usize = 64;
 
 /// `module.name`, under one spelling for the modules that moved between versions.
 pub fn global(module: &str, name: &str) -> String {
@@ -33,7 +33,7 @@ pub fn integer(bytes: &[u8]) -> String {
         }
     }
     let sign = if is_negative { "-" } else { "" };
-    if bytes.len() > MOST_DECIMAL_BYTES {
+    if bytes.len() > MAX_DECIMAL_BYTES {
         let digits: String = magnitude.iter().rev().map(|byte| format!("{byte:02x}")).collect();
         return format!("{sign}0x{digits}");
     }

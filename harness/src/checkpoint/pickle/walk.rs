@@ -9,9 +9,9 @@ use crate::checkpoint::contents::{self, Contents, Literal};
 use crate::state::{Array, DType};
 use crate::{Error, Result};
 
-const MOST_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 /// A longer list of numbers is one array, so that a generator's 624 words are one difference.
-const MOST_LISTED: usize = 16;
+const MAX_LISTED: usize = 16;
 /// Mappings whose class says nothing that their entries do not.
 const MAPPINGS: [&str; 3] =
     ["collections.OrderedDict", "collections.defaultdict", "collections.Counter"];
@@ -82,8 +82,8 @@ impl<'a> Walker<'a> {
     }
 
     pub(super) fn enter(&mut self, index: usize) -> Result<()> {
-        if self.open.len() >= MOST_DEPTH {
-            let reason = format!("its nesting is too deep: the limit is {MOST_DEPTH} levels");
+        if self.open.len() >= MAX_DEPTH {
+            let reason = format!("its nesting is too deep: the limit is {MAX_DEPTH} levels");
             return Err(self.pickle.error(reason));
         }
         self.open.push((index, self.path.len()));
@@ -199,7 +199,7 @@ impl<'a> Walker<'a> {
     }
 
     fn items(&mut self, items: &[Value]) -> Result<()> {
-        match numbers(items).filter(|_| items.len() > MOST_LISTED) {
+        match numbers(items).filter(|_| items.len() > MAX_LISTED) {
             Some(array) => self.leaf(array),
             None => items.iter().enumerate().try_for_each(|(at, &item)| self.child(at, item)),
         }

@@ -7,8 +7,8 @@ use crate::checkpoint::contents::{Contents, Literal, join};
 use crate::state::{Array, Component, DType};
 
 /// Past this many parameters times groups, nothing is inferred.
-const MOST_WORK: usize = 1 << 24;
-const MOST_OPTIMIZERS: usize = 16;
+const MAX_WORK: usize = 1 << 24;
+const MAX_OPTIMIZERS: usize = 16;
 
 /// A parameter's name below the model, and its shape.
 type Parameter<'a> = (&'a str, &'a [usize]);
@@ -28,7 +28,7 @@ impl Slots {
     pub fn of(contents: &Contents, parts: &Parts) -> Self {
         let mut slots = Self::default();
         let parameters = parameters(contents, parts);
-        for optimizer in parts.optimizers.iter().take(MOST_OPTIMIZERS) {
+        for optimizer in parts.optimizers.iter().take(MAX_OPTIMIZERS) {
             let path = |group, key| join(optimizer, &format!("param_groups.{group}.{key}"));
             let groups: Vec<_> =
                 (0..).map_while(|group| numbers(contents, &path(group, "params"))).collect();
@@ -45,9 +45,7 @@ impl Slots {
             }
             let state = join(optimizer, "state");
             let shapes = shapes(contents, &state);
-            if names.is_empty()
-                && !shapes.is_empty()
-                && groups.len() * parameters.len() <= MOST_WORK
+            if names.is_empty() && !shapes.is_empty() && groups.len() * parameters.len() <= MAX_WORK
             {
                 names = infer(&groups, &shapes, &parameters).unwrap_or_default();
                 slots.is_inferred |= !names.is_empty();

@@ -26,7 +26,7 @@ use flow::{Blame, Flow};
 use timeline::{Kind, Stage, differing};
 
 /// The most stages whose states are held at once. Past that, the first and the last are looked at.
-const MOST_EXAMINED: usize = 24;
+const MAX_EXAMINED: usize = 24;
 
 /// Where a difference arose, and why.
 pub(super) struct Origin {
@@ -129,8 +129,8 @@ fn worth_examining(record: &Record, stages: &[Stage], last_too: bool) -> Vec<usi
 }
 
 fn first_and_last<T>(mut items: Vec<T>) -> Vec<T> {
-    if items.len() > MOST_EXAMINED {
-        items.drain(MOST_EXAMINED / 2..items.len() - MOST_EXAMINED / 2);
+    if items.len() > MAX_EXAMINED {
+        items.drain(MAX_EXAMINED / 2..items.len() - MAX_EXAMINED / 2);
     }
     items
 }

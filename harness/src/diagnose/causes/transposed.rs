@@ -26,7 +26,7 @@ impl Cause {
 }
 
 /// Beyond this there are too many orders to try, and no layout in use.
-const MOST_AXES: usize = 5;
+const MAX_AXES: usize = 5;
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let mut found = Vec::new();
@@ -55,7 +55,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
 /// The order in which `a` has `b`'s axes, if it is `b` so rearranged.
 fn order_of_axes(case: &Case, a: &Array, b: &Array) -> Result<Option<Vec<usize>>> {
     let axes = a.shape().len();
-    if !(2..=MOST_AXES).contains(&axes) || b.shape().len() != axes {
+    if !(2..=MAX_AXES).contains(&axes) || b.shape().len() != axes {
         return Ok(None);
     }
     let mut orders = vec![Vec::new()];

@@ -1,12 +1,12 @@
 //! What a framework cannot do, and what it does only by way of a stand-in.
 
 use super::Framework;
-use crate::scenario::format::{Narrow, Rule, Strategy};
+use crate::scenario::format::{HalfType, Rule, Strategy};
 use crate::scenario::{Job, Plan};
 use crate::{Error, Result};
 
 /// Each is a process or a context with its own threads. A scenario may have a thousand times as many.
-const MOST_REPLICAS: usize = 64;
+const MAX_REPLICAS: usize = 64;
 
 /// Refuses a plan by the name of what is in the way. A `launch` of the user's may be of any size.
 pub fn check(framework: Framework, plan: &Plan, launch: bool) -> Result<()> {
@@ -17,8 +17,8 @@ pub fn check(framework: Framework, plan: &Plan, launch: bool) -> Result<()> {
             (Framework::Mxnet, false) => {
                 Some("its `strategy` is not `gluon`, and torch runs it".into())
             }
-            _ if settings.gpus > MOST_REPLICAS && !launch => {
-                Some(format!("`gpus` is {}, and may be {MOST_REPLICAS} at most", settings.gpus))
+            _ if settings.gpus > MAX_REPLICAS && !launch => {
+                Some(format!("`gpus` is {}, and may be {MAX_REPLICAS} at most", settings.gpus))
             }
             _ if !job.trainable.contains(&true) => Some("it has no parameter to train".into()),
             (Framework::Torch, _) => (!job.unbiased_variance())
@@ -48,7 +48,7 @@ fn not_in_gluon(plan: &Plan, job: &Job) -> Option<&'static str> {
         (settings.autocast.is_some(), "`autocast` on the CPU"),
         (settings.ema.is_some(), "`ema`"),
         (optimizer.maximize, "`maximize`"),
-        (optimizer.decays_apart(), "`adamw` with PyTorch's formula"),
+        (optimizer.decouples_decay(), "`adamw` with PyTorch's formula"),
         (matches!(optimizer.rule, Rule::RmsProp(_)), "`rmsprop` with PyTorch's formula"),
         (matches!(optimizer.rule, Rule::Adamax(_)), "`adamax` with PyTorch's formula"),
         (matches!(optimizer.rule, Rule::Adam(adam) if adam.amsgrad), "`amsgrad`"),
@@ -62,8 +62,8 @@ fn not_in_gluon(plan: &Plan, job: &Job) -> Option<&'static str> {
 pub fn rounding(job: &Job) -> f64 {
     match job.settings.autocast {
         None => 1e-4,
-        Some(Narrow::F16) => 1e-2,
-        Some(Narrow::Bf16) => 5e-2,
+        Some(HalfType::F16) => 1e-2,
+        Some(HalfType::Bf16) => 5e-2,
     }
 }
 

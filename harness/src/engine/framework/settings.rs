@@ -63,7 +63,7 @@ fn optimizer(optimizer: &Optimizer) -> (&'static str, Value) {
             json!({"alpha": rms.alpha, "eps": rms.eps, "momentum": rms.momentum, "centered": rms.centered}),
         ),
         Rule::Adam(adam) | Rule::AdamW(adam) => (
-            if optimizer.decays_apart() { "AdamW" } else { "Adam" },
+            if optimizer.decouples_decay() { "AdamW" } else { "Adam" },
             json!({"betas": adam.betas, "eps": adam.eps, "amsgrad": adam.amsgrad}),
         ),
         Rule::Adamax(adamax) => ("Adamax", json!({"betas": adamax.betas, "eps": adamax.eps})),

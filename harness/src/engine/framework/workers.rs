@@ -12,7 +12,7 @@ use super::sources::SOURCES;
 use super::wire::Frame;
 use crate::devices::{DeviceChoice, USUAL_PYTHON};
 use crate::engine::EngineOptions;
-use crate::support::process::{Ending, Scratch, Tree};
+use crate::support::process::{Scratch, Tree, WaitResult};
 use crate::{Error, Result};
 
 const USUAL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -74,7 +74,7 @@ impl Workers {
                 has_failed: false,
                 _scratch: scratch,
             }),
-            (_, Ending::Exited(status)) if status.code() == Some(NOT_INSTALLED) => {
+            (_, WaitResult::Exited(status)) if status.code() == Some(NOT_INSTALLED) => {
                 let python = python.to_string_lossy();
                 Err(Error::unavailable(format!(
                     "`{python}` has no {name}. Name an interpreter that has it with `--python`, or install it:\n  {} -m pip install {}",
@@ -103,7 +103,7 @@ impl Workers {
                     format!("gave no answer in {:?}, which `--timeout` can extend", self.timeout)
                 }
                 _ => match self.tree.wait(Some(LAST_WORDS), || false) {
-                    ending @ Ending::Exited(_) => ending.to_string(),
+                    ending @ WaitResult::Exited(_) => ending.to_string(),
                     _ => format!("dropped the line ({error})"),
                 },
             };

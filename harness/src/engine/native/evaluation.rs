@@ -6,7 +6,7 @@ use crate::Result;
 use crate::engine::{Replicas, Spread, Trace};
 use crate::model::{Declared, Held, Layer, Layout, Mode, Pass};
 use crate::scenario::Job;
-use crate::scenario::format::{Eval, Narrow};
+use crate::scenario::format::{Eval, HalfType};
 use crate::state::history::{LayerTrace, PassTrace};
 use crate::state::{Array, Changes, Component, Name, names};
 
@@ -102,7 +102,7 @@ impl Native<'_> {
             let mode = Mode {
                 training: false,
                 trainable: &[],
-                autocast: job.settings.autocast.map(Narrow::precision),
+                autocast: job.settings.autocast.map(HalfType::precision),
                 unbiased_variance: false,
                 statistics_move_in_backward: false,
                 pytorch_sync_gradient: false,

@@ -92,7 +92,7 @@ fn scalars(optimizer: &Optimizer, rate: f64, step: u64, is_first: bool) -> Updat
     };
     let decay = optimizer.weight_decay();
     let (weight_decay, shrink) =
-        if optimizer.decays_apart() { (0.0, 1.0 - rate * decay) } else { (decay, 1.0) };
+        if optimizer.decouples_decay() { (0.0, 1.0 - rate * decay) } else { (decay, 1.0) };
     Update {
         rate: step_size as f32,
         weight_decay: weight_decay as f32,

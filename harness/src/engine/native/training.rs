@@ -9,7 +9,7 @@ use crate::Result;
 use crate::engine::{Feed, Replicas, Spread, Trace};
 use crate::model::{Layer, Layout, Mode, Pass};
 use crate::scenario::Job;
-use crate::scenario::format::{Narrow, Strategy};
+use crate::scenario::format::{HalfType, Strategy};
 use crate::state::history::PassTrace;
 use crate::state::{Array, Component, DType, State, names, resident};
 
@@ -73,7 +73,7 @@ impl Native<'_> {
         let mode = Mode {
             training: true,
             trainable: if weighting.is_some() { &job.trainable } else { &[] },
-            autocast: settings.autocast.map(Narrow::precision),
+            autocast: settings.autocast.map(HalfType::precision),
             unbiased_variance: job.unbiased_variance(),
             statistics_move_in_backward: settings.strategy == Strategy::Gluon,
             pytorch_sync_gradient: job.pytorch_sync_gradient(),

@@ -16,8 +16,8 @@ use crate::{Error, Result};
 use plot::{Curve, plot};
 
 /// Beyond these a browser grows slow, and JSON is the better form.
-const MOST_ROWS: usize = 5000;
-const MOST_MAP_ROWS: usize = 120;
+const MAX_ROWS: usize = 5000;
+const MAX_MAP_ROWS: usize = 120;
 
 pub fn render(body: &Body) -> Result<String> {
     let mut page = match body {
@@ -87,7 +87,7 @@ fn finding(finding: &Finding, passed: bool, title: &str) -> Value {
     };
     let explanation = |one| explanation(one, finding.framework);
     let groups = words::groups(finding).into_iter().map(|(name, tensors)| {
-        json!({"name": name, "count": tensors.len(), "rows": tensors.iter().take(MOST_ROWS).map(row).collect::<Value>()})
+        json!({"name": name, "count": tensors.len(), "rows": tensors.iter().take(MAX_ROWS).map(row).collect::<Value>()})
     });
     json!({
         "title": title,
@@ -136,7 +136,7 @@ fn map(charts: &Charts) -> Option<Value> {
     let since = |gaps: &[Option<f64>]| gaps.iter().position(Option::is_some);
     let mut rows: Vec<_> = charts.gaps.iter().filter(|(_, gaps)| since(gaps).is_some()).collect();
     rows.sort_by_key(|(_, gaps)| since(gaps));
-    let shown = rows.iter().take(MOST_MAP_ROWS).map(|(name, gaps)| {
+    let shown = rows.iter().take(MAX_MAP_ROWS).map(|(name, gaps)| {
         let cells = gaps.iter().take(charts.columns.len()).map(|gap| {
             let text = gap.map(|gap| {
                 if gap.is_finite() { fraction(gap) } else { "absent or not finite".into() }
@@ -154,7 +154,7 @@ fn map(charts: &Charts) -> Option<Value> {
         json!({
             "columns": columns.collect::<Value>(),
             "rows": shown.collect::<Value>(),
-            "more": rows.len().saturating_sub(MOST_MAP_ROWS),
+            "more": rows.len().saturating_sub(MAX_MAP_ROWS),
             "agreeing": charts.gaps.len() - rows.len(),
         })
     })
@@ -189,12 +189,12 @@ fn listing(listing: &Listing) -> Value {
     let rows = listing
         .rows
         .iter()
-        .take(MOST_ROWS)
+        .take(MAX_ROWS)
         .map(|row| row.iter().map(words::cell).collect::<Value>());
     json!({
         "title": listing.title,
         "columns": listing.columns,
         "rows": rows.collect::<Value>(),
-        "more": listing.rows.len().saturating_sub(MOST_ROWS),
+        "more": listing.rows.len().saturating_sub(MAX_ROWS),
     })
 }

@@ -10,7 +10,7 @@ const LEFT: f64 = 52.0;
 const RIGHT: f64 = 350.0;
 const TOP: f64 = 18.0;
 const BOTTOM: f64 = 158.0;
-const MOST_POINTS: usize = 600;
+const MAX_POINTS: usize = 600;
 
 pub struct Curve<'a> {
     pub label: String,
@@ -37,7 +37,7 @@ pub fn plot(title: &str, curves: &[Curve], marks: &[Mark]) -> Option<Value> {
         // A value that is not finite breaks the line. Each piece starts with a dot.
         let pieces = curve.points.split(|point| !point.1.is_finite()).filter(|piece| !piece.is_empty());
         let path = pieces.map(|piece| {
-            let stride = curve.points.len().div_ceil(MOST_POINTS);
+            let stride = curve.points.len().div_ceil(MAX_POINTS);
             let shown = piece.iter().step_by(stride).chain(piece.last());
             let lines: String = shown.map(|&(step, value)| format!("L{} {}", x(step), y(value))).collect();
             format!("M{} {}{lines}", x(piece[0].0), y(piece[0].1))

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use super::Options;
 use super::record::Record;
 use super::saves::{self, Save};
-use crate::support::process::{Ending, Scratch, Tree, search_path_with};
+use crate::support::process::{Scratch, Tree, WaitResult, search_path_with};
 use crate::{Error, Progress, Result};
 
 /// Where the runs happen. Each has the same `{out}`, since checkpoints often hold their own path.
@@ -129,11 +129,11 @@ impl<'a> Bench<'a> {
         command.env("PYTHONPATH", search_path_with(&self.probe)?);
         let mut tree = Tree::spawn(command)?;
         let ending = tree.wait(self.options.timeout, || all_halted(&records));
-        let halted = ending == Ending::Ready;
+        let halted = ending == WaitResult::Ready;
         if let Some(save) = awaited.filter(|_| halted) {
             self.await_save(&mut tree, &Record::read(&records, &store)?, save);
         }
-        let is_sound = halted || matches!(ending, Ending::Exited(status) if status.success());
+        let is_sound = halted || matches!(ending, WaitResult::Exited(status) if status.success());
         let label = name.split('-').next().unwrap_or(name);
         let failure = (!is_sound).then(|| tree.failure(format!("the {label} run {ending}")));
         tree.end();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Narrow;
+use super::HalfType;
 use crate::compare::Criteria;
 use crate::state::Name;
 use crate::support::keys::{self, Checked, Numbers, Patterns};
@@ -20,13 +20,13 @@ pub struct Entry {
     pub fails: Option<String>,
     #[serde(rename = "do")]
     #[schemars(flatten)]
-    pub action: Action,
+    pub kind: EntryKind,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(tag = "do")]
-pub enum Action {
+pub enum EntryKind {
     Train(Train),
     Forward(Forward),
     Eval(Eval),
@@ -98,22 +98,22 @@ pub struct Save {
     pub to: String,
     #[serde(rename = "*")]
     #[schemars(flatten)]
-    pub how: Saving,
+    pub how: SaveKeys,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Saving {
-    pub replicas: Kept,
+pub struct SaveKeys {
+    pub replicas: SavedReplicas,
     /// Tensors that are left out.
     pub omit: Patterns,
     /// The type in which the model, the optimizer and the averaged copy are stored.
-    pub dtype: Option<Narrow>,
+    pub dtype: Option<HalfType>,
     /// Text put before each model key, such as "module.".
     pub prefix: String,
 }
 
-impl Saving {
+impl SaveKeys {
     /// A tensor's name in the checkpoint.
     pub fn stored_name(&self, name: &Name) -> Name {
         let key = name.strip_prefix("model.").filter(|_| !self.prefix.is_empty());
@@ -124,7 +124,7 @@ impl Saving {
 /// What a checkpoint keeps of several replicas.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Kept {
+pub enum SavedReplicas {
     /// Each one. The default.
     #[default]
     All,
@@ -143,12 +143,12 @@ pub struct Load {
     pub from: String,
     #[serde(rename = "*")]
     #[schemars(flatten)]
-    pub how: Loading,
+    pub how: LoadKeys,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Loading {
+pub struct LoadKeys {
     /// Whether missing or unexpected tensors are errors. Otherwise they are skipped.
     pub strict: bool,
     /// Tensors that are not loaded.
@@ -162,7 +162,7 @@ pub struct Loading {
     pub on: Option<Vec<usize>>,
 }
 
-impl Default for Loading {
+impl Default for LoadKeys {
     fn default() -> Self {
         Self {
             strict: true,
@@ -294,12 +294,12 @@ pub struct Compare {
     pub with: String,
     #[serde(rename = "*")]
     #[schemars(flatten)]
-    pub terms: Terms,
+    pub keys: CompareKeys,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Terms {
+pub struct CompareKeys {
     /// The tensors compared. Default: all but results (`output`, `loss`, `accuracy`, `grad.*`).
     pub only: Patterns,
     /// Tensors that are not compared.
@@ -315,7 +315,7 @@ pub struct Terms {
     pub atol: f64,
 }
 
-impl Default for Terms {
+impl Default for CompareKeys {
     fn default() -> Self {
         let (only, except) = Default::default();
         Self {
@@ -330,7 +330,7 @@ impl Default for Terms {
     }
 }
 
-impl Terms {
+impl CompareKeys {
     pub fn criteria(&self) -> Criteria {
         let Self { only, except, replica, rtol, atol, .. } = self.clone();
         Criteria { only: only.0, except: except.0, replica, rtol, atol, ..Criteria::default() }
@@ -356,13 +356,13 @@ pub struct Sweep {
     pub steps: usize,
     /// The keys of each `save`.
     #[serde(default)]
-    pub save: Saving,
+    pub save: SaveKeys,
     /// The keys of each `load`.
     #[serde(default)]
-    pub load: Loading,
+    pub load: LoadKeys,
     /// The job whose settings the resumed one takes. Default: the entry's job.
     pub resume_as: Option<String>,
     #[serde(rename = "*")]
     #[schemars(flatten)]
-    pub terms: Terms,
+    pub keys: CompareKeys,
 }

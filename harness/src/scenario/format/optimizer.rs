@@ -119,7 +119,7 @@ impl Optimizer {
         self.weight_decay.unwrap_or(if matches!(self.rule, Rule::AdamW(_)) { 0.01 } else { 0.0 })
     }
 
-    pub fn decays_apart(&self) -> bool {
+    pub fn decouples_decay(&self) -> bool {
         matches!(self.rule, Rule::AdamW(_) | Rule::Adam(Adam { decoupled_weight_decay: true, .. }))
     }
 

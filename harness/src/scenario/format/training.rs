@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::{Optimizer, Scheduler};
 use crate::state::DType;
-use crate::support::keys::{self, Checked, MOST_ELEMENTS, Patterns, Within};
+use crate::support::keys::{self, Checked, MAX_ELEMENTS, Patterns, Within};
 
-pub const MOST_REPLICAS: usize = 65_536;
+pub const MAX_REPLICAS: usize = 65_536;
 
 /// How a job trains.
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -30,7 +30,7 @@ pub struct Training {
     pub scheduler: Option<Scheduler>,
     pub grad_scaler: Option<GradScaler>,
     /// The type to which `linear` and `conv2d` round their inputs, weights and results.
-    pub autocast: Option<Narrow>,
+    pub autocast: Option<HalfType>,
     /// Consecutive batches in a step.
     pub accumulate: usize,
     /// The largest norm that the gradient keeps.
@@ -97,13 +97,13 @@ impl Default for Training {
 impl Training {
     /// Checks the values that need no knowledge of the model or the data.
     pub fn check(&self) -> Checked<()> {
-        keys::between("gpus", self.gpus, 1..=MOST_REPLICAS)?;
+        keys::between("gpus", self.gpus, 1..=MAX_REPLICAS)?;
         keys::between("accumulate", self.accumulate, 1..=65_536)?;
         self.batch.map(|batch| keys::count("batch", batch)).transpose()?;
         self.split
             .iter()
             .flatten()
-            .try_for_each(|&part| keys::between("split", part, 0..=MOST_ELEMENTS).map(drop))?;
+            .try_for_each(|&part| keys::between("split", part, 0..=MAX_ELEMENTS).map(drop))?;
         self.optimizer.check().within("optimizer")?;
         self.scheduler.iter().try_for_each(Scheduler::check).within("scheduler")?;
         self.grad_scaler.iter().try_for_each(GradScaler::check).within("grad_scaler")?;
@@ -149,14 +149,14 @@ pub enum Loss {
 /// A 16-bit floating-point type.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Narrow {
+pub enum HalfType {
     #[serde(alias = "Float16", alias = "FP16", alias = "Half")]
     F16,
     #[serde(alias = "BFloat16")]
     Bf16,
 }
 
-impl Narrow {
+impl HalfType {
     pub fn precision(self) -> Precision {
         match self {
             Self::F16 => Precision::F16,

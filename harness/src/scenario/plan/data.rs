@@ -3,10 +3,11 @@
 use super::synthetic;
 use crate::checkpoint;
 use crate::model::Model;
-use crate::scenario::Source;
+use crate::scenario::ScenarioText;
 use crate::scenario::format::{DataKeys, Loss};
 use crate::state::{Array, DType, Tensors};
-use crate::support::keys::{self, Checked, MOST_ELEMENTS, Numbers, Problem, Within, some_of};
+use crate::support::keys::{self, Checked, MAX_ELEMENTS, Numbers, Problem, Within, some_of};
+use crate::support::memory::require_memory;
 
 pub struct Data {
     /// The table that holds it: `data` or `eval_data`.
@@ -26,15 +27,17 @@ impl Data {
     pub(super) fn read(
         keys: &DataKeys,
         model: &Model,
-        source: &Source,
+        source: &ScenarioText,
         seed: u64,
         key: &'static str,
     ) -> Checked<Self> {
         let width: usize = model.input.iter().product();
         let (x, y, from_file, place) = match keys {
             DataKeys { samples: Some(samples), file: None, x: None, y: None } => {
-                let samples = keys::between("samples", *samples, 1..=MOST_ELEMENTS / width)?;
-                super::memory::check_data(samples, width).within("samples")?;
+                let samples = keys::between("samples", *samples, 1..=MAX_ELEMENTS / width)?;
+                // Labels are drawn while planning, so their size is checked first.
+                require_memory(&[("the data", 8.0 * samples as f64 * (width + 1) as f64)])
+                    .within("samples")?;
                 let (x, labels) = synthetic::draw(model, samples, seed, key);
                 return Ok(Self {
                     key,
@@ -71,9 +74,9 @@ impl Data {
             return Err(Problem::at(place[0], message));
         }
         keys::require(
-            x.elements() <= MOST_ELEMENTS,
+            x.elements() <= MAX_ELEMENTS,
             place[0],
-            format_args!("hold {MOST_ELEMENTS} elements at most"),
+            format_args!("hold {MAX_ELEMENTS} elements at most"),
         )?;
         if let Some(y) =
             y.as_ref().filter(|y| y.shape().first() != Some(&samples) || y.dtype() == DType::Text)
@@ -133,7 +136,7 @@ fn inline(numbers: &Numbers) -> Checked<Array> {
     Ok(Array::from_values(DType::F64, &numbers.shape()?, numbers.flat()))
 }
 
-fn from_file(source: &Source, file: &str) -> Checked<Tensors> {
+fn from_file(source: &ScenarioText, file: &str) -> Checked<Tensors> {
     let mut replicas = checkpoint::read(&source.beside(file)).map_err(Problem::new)?.replicas;
     if replicas.len() > 1 {
         return Err(Problem::new(format!(
@@ -166,7 +169,7 @@ fn labels(
             y.shape()
         )));
     }
-    let (values, classes) = (y.values()?, model.output[0].min(synthetic::MOST_CLASSES));
+    let (values, classes) = (y.values()?, model.output[0].min(synthetic::MAX_CLASSES));
     Ok(
         match values
             .iter()

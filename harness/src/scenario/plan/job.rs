@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::Plan;
 use crate::model::{Declared, Model, Normalizer, Role, Slot};
 use crate::scenario::format::{
     Loss, Sharing, Strategy, SyncGradient, Training, Variance, Weighting,
 };
 use crate::state::{Array, DType, Name, State, Tensors, names};
-use crate::support::keys::{self, Checked, MOST_ELEMENTS, Problem};
+use crate::support::keys::{self, Checked, MAX_ELEMENTS, Problem};
 use crate::{Error, Result};
 
 pub struct Job {
@@ -37,15 +36,20 @@ pub struct Form {
 }
 
 impl Job {
-    pub(super) fn new(name: &str, settings: Training, plan: &Plan) -> Checked<Self> {
+    pub(super) fn new(
+        name: &str,
+        settings: Training,
+        model: &Model,
+        samples: usize,
+    ) -> Checked<Self> {
         settings.check()?;
-        let (model, samples, gpus) = (&*plan.model, plan.data.samples, settings.gpus);
+        let gpus = settings.gpus;
         let batch = settings.batch.unwrap_or(samples);
         let widest = format_args!(
-            "be {} at most for this model, whose widest tensor would pass {MOST_ELEMENTS} elements",
-            MOST_ELEMENTS / model.widest
+            "be {} at most for this model, whose widest tensor would pass {MAX_ELEMENTS} elements",
+            MAX_ELEMENTS / model.widest
         );
-        keys::require(batch.min(samples) <= MOST_ELEMENTS / model.widest, "batch", widest)?;
+        keys::require(batch.min(samples) <= MAX_ELEMENTS / model.widest, "batch", widest)?;
         if let Some(split) = &settings.split {
             let (count, total) = (split.len(), split.iter().sum::<usize>());
             keys::require(

@@ -2,7 +2,7 @@
 
 use super::{Job, Plan};
 use crate::model::{Declared, Model, Role, Start};
-use crate::scenario::Source;
+use crate::scenario::ScenarioText;
 use crate::scenario::format::ModelKeys;
 use crate::state::{Array, DType, State, Tensors, names};
 use crate::support::keys::{Checked, Problem, Within, some_of};
@@ -12,7 +12,7 @@ use crate::support::text::did_you_mean;
 use crate::{Result, checkpoint};
 
 /// The tensors that `weights` and `fill` give, under their names in a state.
-pub fn given(keys: &ModelKeys, model: &Model, source: &Source) -> Checked<Tensors> {
+pub fn given(keys: &ModelKeys, model: &Model, source: &ScenarioText) -> Checked<Tensors> {
     let mut given = keys
         .weights
         .as_ref()
@@ -24,7 +24,7 @@ pub fn given(keys: &ModelKeys, model: &Model, source: &Source) -> Checked<Tensor
     Ok(given)
 }
 
-fn weights(model: &Model, source: &Source, file: &str) -> Checked<Tensors> {
+fn weights(model: &Model, source: &ScenarioText, file: &str) -> Checked<Tensors> {
     let mut state = checkpoint::read_as_job(&source.beside(file)).map_err(Problem::new)?;
     state.retain(|name| name.component().is_model());
     let found = &state.replicas[0];

@@ -5,12 +5,12 @@ use crate::state::{Array, DType};
 use crate::support::random::Key;
 
 /// Labels travel as `f32`, which holds every whole number up to here.
-pub const MOST_CLASSES: usize = 1 << 24;
+pub const MAX_CLASSES: usize = 1 << 24;
 
 /// Inputs and labels. A sample is noise, on its class's pattern, on its class's level for each
 /// channel: the levels outlast pooling, and the pattern tells classes apart in a single channel.
 pub fn draw(model: &Model, samples: usize, seed: u64, purpose: &str) -> (Array, Vec<f32>) {
-    let classes = model.output[0].min(MOST_CLASSES);
+    let classes = model.output[0].min(MAX_CLASSES);
     let [of_label, of_noise] = [0, 1].map(|part| Key::new(seed, purpose, &[part]));
     let mut stream = of_label.stream(0);
     let labels: Vec<f32> = (0..samples).map(|_| stream.below(classes) as f32).collect();

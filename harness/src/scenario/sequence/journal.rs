@@ -1,9 +1,9 @@
-//! The history of a run. It keeps digests and deeds, and gets values back by doing the deeds again.
+//! The history of a run. It keeps digests and actions, and gets values back by doing the actions again.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::actions::{Checkpoint, Deed, Done, Source, Stage};
+use super::actions::{Action, Checkpoint, Executor, LoadSource, Performed};
 use crate::Result;
 use crate::engine::{Replicas, Spread, Trace};
 use crate::state::history::{Digests, Event, Moment, MomentId, PassTrace, Past};
@@ -11,7 +11,7 @@ use crate::state::{State, names};
 
 /// A job as it stands.
 #[derive(Clone)]
-pub struct Actor {
+pub struct JobState {
     /// An index of the plan's jobs, which gives its settings.
     pub job: usize,
     pub replicas: Replicas,
@@ -19,10 +19,10 @@ pub struct Actor {
 }
 
 pub struct Journal<'a> {
-    pub stage: Stage<'a>,
+    pub executor: Executor<'a>,
     moments: Vec<Moment>,
     /// For each moment, the job and what was done to it; nothing where it was built.
-    deeds: Vec<(usize, Option<Deed<'a>>)>,
+    actions: Vec<(usize, Option<Action<'a>>)>,
 }
 
 /// What a moment leaves for those that follow from it.
@@ -33,20 +33,20 @@ struct Left {
 }
 
 impl<'a> Journal<'a> {
-    pub fn new(stage: Stage<'a>) -> Self {
-        Self { stage, moments: Vec::new(), deeds: Vec::new() }
+    pub fn new(executor: Executor<'a>) -> Self {
+        Self { executor, moments: Vec::new(), actions: Vec::new() }
     }
 
     /// Forgets the moments from this one on.
     pub fn truncate(&mut self, moment: MomentId) {
         self.moments.truncate(moment);
-        self.deeds.truncate(moment);
+        self.actions.truncate(moment);
     }
 
-    pub fn build(&mut self, job: usize, name: Arc<str>, entry: usize) -> Result<Actor> {
+    pub fn build(&mut self, job: usize, name: Arc<str>, entry: usize) -> Result<JobState> {
         let replicas = self.fresh(job)?;
         let (digests, first_replica_only) =
-            (Digests::of(&replicas.state)?, self.stage.plan.jobs[job].first_replica_only());
+            (Digests::of(&replicas.state)?, self.executor.plan.jobs[job].first_replica_only());
         self.moments.push(Moment {
             job: name,
             entry,
@@ -58,44 +58,44 @@ impl<'a> Journal<'a> {
             digests,
             loss: None,
         });
-        self.deeds.push((job, None));
-        Ok(Actor { job, replicas, moment: self.moments.len() - 1 })
+        self.actions.push((job, None));
+        Ok(JobState { job, replicas, moment: self.moments.len() - 1 })
     }
 
     fn fresh(&self, job: usize) -> Result<Replicas> {
-        self.stage.plan.fresh_state(&self.stage.plan.jobs[job]).map(Replicas::from)
+        self.executor.plan.fresh_state(&self.executor.plan.jobs[job]).map(Replicas::from)
     }
 
-    /// Does a deed and notes it. `from` is the source of a load or a copy, with its moment.
+    /// Does a action and notes it. `from` is the source of a load or a copy, with its moment.
     pub fn act(
         &mut self,
-        actor: &mut Actor,
+        current: &mut JobState,
         entry: usize,
-        deed: Deed<'a>,
-        from: Option<(Source, MomentId)>,
-    ) -> Result<Done> {
-        let (plan, source) = (self.stage.plan, from.map(|(_, moment)| moment));
-        if matches!(deed, Deed::Train { .. } | Deed::Forward | Deed::Eval(_)) {
-            self.stage.engine.announce(&self.moments[actor.moment], entry);
+        action: Action<'a>,
+        from: Option<(LoadSource, MomentId)>,
+    ) -> Result<Performed> {
+        let (plan, source) = (self.executor.plan, from.map(|(_, moment)| moment));
+        if matches!(action, Action::Train { .. } | Action::Forward | Action::Eval(_)) {
+            self.executor.engine.announce(&self.moments[current.moment], entry);
         }
-        let done = self.stage.perform(
-            &plan.jobs[actor.job],
-            &mut actor.replicas,
-            deed,
-            from.map_or(Source::Nothing, |(source, _)| source),
+        let done = self.executor.perform(
+            &plan.jobs[current.job],
+            &mut current.replicas,
+            action,
+            from.map_or(LoadSource::Nothing, |(source, _)| source),
             None,
         )?;
-        let (before, state) = (&self.moments[actor.moment], &actor.replicas.state);
-        let step = match deed {
-            Deed::Train { .. } => before.step + 1,
-            Deed::Load(_, Some(file)) => plan.files[file].replicas[0]
+        let (before, state) = (&self.moments[current.moment], &current.replicas.state);
+        let step = match action {
+            Action::Train { .. } => before.step + 1,
+            Action::Load(_, Some(file)) => plan.files[file].replicas[0]
                 .get(names::SCHEDULED)
                 .map_or(Ok(before.step), |steps| {
                     steps.number().map(|steps| steps.min(1e15) as u64)
                 })?,
-            _ => self.moments[source.unwrap_or(actor.moment)].step,
+            _ => self.moments[source.unwrap_or(current.moment)].step,
         };
-        let loss = match (&done.event, actor.replicas.spread) {
+        let loss = match (&done.event, current.replicas.spread) {
             (Event::Train | Event::Forward, Spread::Parts { loss }) => Some(loss.into()),
             (Event::Eval, _) => Some(
                 state
@@ -114,22 +114,22 @@ impl<'a> Journal<'a> {
             entry,
             step,
             event,
-            previous: Some(actor.moment),
+            previous: Some(current.moment),
             source,
             first_replica_only,
             digests: Digests::of(state)?,
             loss,
         });
-        self.deeds.push((actor.job, Some(deed)));
-        actor.moment = self.moments.len() - 1;
+        self.actions.push((current.job, Some(action)));
+        current.moment = self.moments.len() - 1;
         Ok(done)
     }
 
     /// The job as it stood at a moment.
-    pub fn recall(&self, moment: MomentId) -> Result<Actor> {
+    pub fn restore(&self, moment: MomentId) -> Result<JobState> {
         let replicas = self.replay(&[moment], None, &mut |_, _| Ok(()))?;
-        Ok(Actor {
-            job: self.deeds[moment].0,
+        Ok(JobState {
+            job: self.actions[moment].0,
             replicas: replicas.expect("the last moment asked for is the last one done"),
             moment,
         })
@@ -180,19 +180,24 @@ impl<'a> Journal<'a> {
         source: Option<&Left>,
         trace: Trace,
     ) -> Result<Left> {
-        let (job, deed) = self.deeds[id];
-        let Some((deed, Left { mut replicas, .. })) = deed.zip(before) else {
+        let (job, action) = self.actions[id];
+        let Some((action, Left { mut replicas, .. })) = action.zip(before) else {
             return Ok(Left { replicas: self.fresh(job)?, checkpoint: None });
         };
-        let source = match (deed, source) {
-            (Deed::Load(..), Some(Left { checkpoint: Some(checkpoint), .. })) => {
-                Source::Saved(checkpoint)
+        let source = match (action, source) {
+            (Action::Load(..), Some(Left { checkpoint: Some(checkpoint), .. })) => {
+                LoadSource::Saved(checkpoint)
             }
-            (_, Some(left)) => Source::Job(&left.replicas),
-            (_, None) => Source::Nothing,
+            (_, Some(left)) => LoadSource::Job(&left.replicas),
+            (_, None) => LoadSource::Nothing,
         };
-        let done =
-            self.stage.perform(&self.stage.plan.jobs[job], &mut replicas, deed, source, trace)?;
+        let done = self.executor.perform(
+            &self.executor.plan.jobs[job],
+            &mut replicas,
+            action,
+            source,
+            trace,
+        )?;
         Ok(Left { replicas, checkpoint: done.checkpoint })
     }
 }

@@ -1,45 +1,60 @@
 //! One run of a plan, entry by entry.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use indexmap::IndexSet;
-
-use super::actions::{Checkpoint, Deed, Done, Source, Stage};
-use super::checks::{self, Party};
-use super::journal::{Actor, Journal};
-use super::{Outcome, Wanted};
+use super::actions::{Action, Checkpoint, Executor, LoadSource, Performed};
+use super::checks::{self, Target};
+use super::journal::{JobState, Journal};
+use super::recorder::Recorder;
 use crate::compare::Verdict;
 use crate::engine::{Engine, against_cpu};
 use crate::finding::{Check, Finding};
 use crate::scenario::format::Compare;
 use crate::scenario::snapshot::Record;
-use crate::scenario::{Origin, Plan, Step, Task};
+use crate::scenario::{Origin, Plan, PlannedEntry, PlannedKind};
+use crate::state::State;
 use crate::state::history::{MomentId, Past};
 use crate::{Error, ErrorKind, Progress, Result};
 
-pub struct Run<'a> {
-    pub plan: &'a Plan,
-    pub journal: Journal<'a>,
+/// What is worth its cost only where it will be shown.
+#[derive(Clone, Copy)]
+pub struct Extras {
+    /// A snapshot's tables of tensors.
+    pub tables: bool,
+    /// The charts of the HTML page.
+    pub charts: bool,
+}
+
+/// What a run came to, as far as it got.
+pub struct Outcome {
+    pub checks: Vec<Check>,
+    pub notes: Vec<String>,
     pub record: Record,
-    pub progress: &'a dyn Progress,
-    /// How many more checks may have charts, each of which costs a replay.
-    pub charts_left: usize,
-    world: World<'a>,
+    /// Each job's last state.
+    pub states: Vec<(Arc<str>, State)>,
+    /// What ended it early, with its place in the file.
+    pub error: Option<Error>,
+}
+
+struct Run<'a> {
+    plan: &'a Plan,
+    recorder: Recorder<'a>,
+    bindings: Bindings<'a>,
     checks: Vec<Check>,
-    notes: IndexSet<String>,
     /// The innermost entry that has begun.
-    current: Option<&'a Step>,
+    running: Option<&'a PlannedEntry>,
 }
 
 /// What entries can name.
 #[derive(Clone, Default)]
-struct World<'a> {
+struct Bindings<'a> {
     /// By their index in the plan.
-    jobs: HashMap<usize, Actor>,
+    jobs: HashMap<usize, JobState>,
     saves: HashMap<&'a str, (Checkpoint, MomentId)>,
 }
 
-impl World<'_> {
+impl Bindings<'_> {
     fn saved(&self, origin: &Origin) -> Result<&(Checkpoint, MomentId)> {
         let saved =
             if let Origin::Saved(name) = origin { self.saves.get(name.as_str()) } else { None };
@@ -47,263 +62,242 @@ impl World<'_> {
     }
 }
 
-const MOST_CHARTS: usize = 24;
+const MAX_CHARTS: usize = 24;
+
+pub fn run(plan: &Plan, engine: &dyn Engine, extras: Extras, progress: &dyn Progress) -> Outcome {
+    let idle = plan.jobs.iter().flat_map(|job| {
+        job.idle_keys().into_iter().map(move |key| {
+            format!("`{key}` does nothing in `{}`: it is a key of the `ddp` strategy", job.name)
+        })
+    });
+    let recorder = Recorder {
+        journal: Journal::new(Executor::new(plan, engine)),
+        record: Record::new(extras.tables),
+        notes: idle.collect(),
+        progress,
+        charts_left: if extras.charts { MAX_CHARTS } else { 0 },
+    };
+    Run { plan, recorder, bindings: Bindings::default(), checks: Vec::new(), running: None }
+        .complete()
+}
 
 impl<'a> Run<'a> {
-    pub fn new(
-        plan: &'a Plan,
-        engine: &'a dyn Engine,
-        wanted: Wanted,
-        progress: &'a dyn Progress,
-    ) -> Self {
-        let idle = plan.jobs.iter().flat_map(|job| {
-            job.idle_keys().into_iter().map(move |key| {
-                format!("`{key}` does nothing in `{}`: it is a key of the `ddp` strategy", job.name)
-            })
-        });
-        Self {
-            plan,
-            journal: Journal::new(Stage::new(plan, engine)),
-            record: Record::new(wanted.tables),
-            progress,
-            charts_left: if wanted.charts { MOST_CHARTS } else { 0 },
-            world: World::default(),
-            checks: Vec::new(),
-            notes: idle.collect(),
-            current: None,
-        }
-    }
-
-    pub fn complete(mut self) -> Outcome {
+    fn complete(mut self) -> Outcome {
         let error = self
-            .sequence(&self.plan.steps)
-            .and_then(|()| self.conclude())
+            .sequence(&self.plan.entries)
+            .and_then(|()| self.finish())
             .err()
-            .and_then(|error| self.account_for(error));
+            .and_then(|error| self.locate_error(error));
         let mut state_of = |job| {
-            self.world
+            self.bindings
                 .jobs
                 .remove(&job)
-                .map(|actor| (self.plan.jobs[job].name.clone(), actor.replicas.state))
+                .map(|current| (self.plan.jobs[job].name.clone(), current.replicas.state))
         };
         let states = (0..self.plan.jobs.len()).filter_map(&mut state_of).collect();
         Outcome {
             checks: self.checks,
-            notes: self.notes.into_iter().collect(),
-            record: self.record,
+            notes: self.recorder.notes.into_iter().collect(),
+            record: self.recorder.record,
             states,
             error,
         }
     }
 
-    fn conclude(&mut self) -> Result<()> {
-        for actor in (0..self.plan.jobs.len()).filter_map(|job| self.world.jobs.get(&job)) {
-            self.record.tabulate(&self.journal.moments()[actor.moment], &actor.replicas.state)?;
+    fn finish(&mut self) -> Result<()> {
+        for current in (0..self.plan.jobs.len()).filter_map(|job| self.bindings.jobs.get(&job)) {
+            self.recorder.record.add_table(
+                &self.recorder.journal.moments()[current.moment],
+                &current.replicas.state,
+            )?;
         }
-        self.checks.extend(self.journal.stage.engine.checks());
-        self.record.is_complete = true;
+        self.checks.extend(self.recorder.journal.executor.engine.checks());
+        self.recorder.record.is_complete = true;
         Ok(())
     }
 
     /// Gives an error its place in the file. A device that parts from the CPU is a finding instead.
-    fn account_for(&mut self, error: Error) -> Option<Error> {
-        let Some(step) = self.current else { return Some(error) };
+    fn locate_error(&mut self, error: Error) -> Option<Error> {
+        let Some(entry) = self.running else { return Some(error) };
         if !error.is_divergence() {
-            return Some(error.reworded(|message| self.plan.source.describe(&step.path, message)));
+            return Some(error.reworded(|message| self.plan.source.describe(&entry.path, message)));
         }
-        let latest = self.journal.moments().last().filter(|moment| moment.entry == step.entry);
+        let latest =
+            self.recorder.journal.moments().last().filter(|moment| moment.entry == entry.number);
         let latest = latest.or(self
-            .world
+            .bindings
             .jobs
-            .get(&step.job)
-            .map(|actor| &self.journal.moments()[actor.moment]));
+            .get(&entry.job)
+            .map(|current| &self.recorder.journal.moments()[current.moment]));
         let place = latest
             .map(|moment| format!("after {} training steps of `{}`, ", moment.step, moment.job));
         let finding = Finding {
             notes: vec![format!("{}{error}", place.unwrap_or_default())],
             ..Finding::new(Verdict::Different)
         };
-        self.add(step, against_cpu(finding));
+        self.add(entry, against_cpu(finding));
         None
     }
 
-    fn add(&mut self, step: &Step, check: Check) {
+    fn add(&mut self, entry: &PlannedEntry, check: Check) {
         self.checks.push(Check {
-            entry: Some(step.entry),
-            line: self.plan.source.line(&step.path),
+            entry: Some(entry.number),
+            line: self.plan.source.line(&entry.path),
             ..check
         });
     }
 
-    fn sequence(&mut self, steps: &'a [Step]) -> Result<()> {
-        steps.iter().try_for_each(|step| {
-            self.current = Some(step);
-            match &step.fails {
-                Some(text) => self.expect_failure(step, text),
-                None => self.carry_out(step),
+    fn sequence(&mut self, entries: &'a [PlannedEntry]) -> Result<()> {
+        entries.iter().try_for_each(|entry| {
+            self.running = Some(entry);
+            match &entry.fails {
+                Some(text) => self.expect_failure(entry, text),
+                None => self.run_entry(entry),
             }
         })
     }
 
-    fn expect_failure(&mut self, step: &'a Step, text: &str) -> Result<()> {
-        if !matches!(step.task, Task::Sweep(..)) {
-            self.build(step.job, step)?;
+    fn expect_failure(&mut self, entry: &'a PlannedEntry, text: &str) -> Result<()> {
+        if !matches!(entry.kind, PlannedKind::Sweep(..)) {
+            self.build(entry.job, entry)?;
         }
-        let (world, moments, record, checks) = (
-            self.world.clone(),
-            self.journal.moments().len(),
-            self.record.mark(),
+        let (bindings, moments, record, checks) = (
+            self.bindings.clone(),
+            self.recorder.journal.moments().len(),
+            self.recorder.record.mark(),
             self.checks.len(),
         );
-        let message = match self.carry_out(step) {
+        let message = match self.run_entry(entry) {
             Err(error) if error.kind() != ErrorKind::Input => return Err(error),
             Err(error) => Some(error.to_string()),
-            Ok(()) => {
-                self.checks[checks..].iter().find(|check| !check.passed).map(checks::complaint)
-            }
+            Ok(()) => self.checks[checks..]
+                .iter()
+                .find(|check| !check.passed)
+                .map(checks::failure_message),
         };
         if message.is_some() {
-            self.world = world;
-            self.journal.truncate(moments);
-            self.record.rewind(record);
+            self.bindings = bindings;
+            self.recorder.journal.truncate(moments);
+            self.recorder.record.rewind(record);
             self.checks.truncate(checks);
         }
-        self.add(step, checks::failure(text, message.as_deref()));
+        self.add(entry, checks::failure(text, message.as_deref()));
         Ok(())
     }
 
-    fn carry_out(&mut self, step: &'a Step) -> Result<()> {
-        match &step.task {
-            Task::Train(train) => {
-                self.repeat(step, train.steps, Deed::Train { overflow_on: train.overflow_on })
+    fn run_entry(&mut self, entry: &'a PlannedEntry) -> Result<()> {
+        match &entry.kind {
+            PlannedKind::Train(train) => {
+                self.repeat(entry, train.steps, Action::Train { overflow_on: train.overflow_on })
             }
-            Task::Forward(forward) => self.repeat(step, forward.steps, Deed::Forward),
-            Task::Eval(eval) => self.repeat(step, 1, Deed::Eval(*eval)),
-            Task::SyncBuffers(sync) => self.repeat(step, 1, Deed::SyncBuffers(sync.how)),
-            Task::Perturb(perturb) => self.repeat(step, 1, Deed::Perturb(perturb)),
-            Task::Save(save) => {
-                let checkpoint = self.on_job(step, Deed::Save(&save.how), None)?.checkpoint;
-                self.world.saves.extend(checkpoint.map(|checkpoint| {
-                    (save.to.as_str(), (checkpoint, self.world.jobs[&step.job].moment))
+            PlannedKind::Forward(forward) => self.repeat(entry, forward.steps, Action::Forward),
+            PlannedKind::Eval(eval) => self.repeat(entry, 1, Action::Eval(*eval)),
+            PlannedKind::SyncBuffers(sync) => self.repeat(entry, 1, Action::SyncBuffers(sync.how)),
+            PlannedKind::Perturb(perturb) => self.repeat(entry, 1, Action::Perturb(perturb)),
+            PlannedKind::Save(save) => {
+                let checkpoint = self.on_job(entry, Action::Save(&save.how), None)?.checkpoint;
+                self.bindings.saves.extend(checkpoint.map(|checkpoint| {
+                    (save.to.as_str(), (checkpoint, self.bindings.jobs[&entry.job].moment))
                 }));
                 Ok(())
             }
-            Task::Load(how, Origin::File(file)) => {
-                self.repeat(step, 1, Deed::Load(how, Some(*file)))
+            PlannedKind::Load(how, Origin::File(file)) => {
+                self.repeat(entry, 1, Action::Load(how, Some(*file)))
             }
-            Task::Load(how, origin) => {
-                let (checkpoint, moment) = self.world.saved(origin)?.clone();
-                self.on_job(step, Deed::Load(how, None), Some((Source::Saved(&checkpoint), moment)))
-                    .map(drop)
-            }
-            Task::Copy(how, from) => {
-                let other = self.build(*from, step)?.clone();
+            PlannedKind::Load(how, origin) => {
+                let (checkpoint, moment) = self.bindings.saved(origin)?.clone();
                 self.on_job(
-                    step,
-                    Deed::Copy(how, *from),
-                    Some((Source::Job(&other.replicas), other.moment)),
+                    entry,
+                    Action::Load(how, None),
+                    Some((LoadSource::Saved(&checkpoint), moment)),
                 )
                 .map(drop)
             }
-            Task::Repeat(times, inner) => (0..*times).try_for_each(|_| self.sequence(inner)),
-            Task::Assert(assert) => {
-                let job = &self.plan.jobs[step.job];
-                checks::assert(job, &self.build(step.job, step)?.replicas.state, assert)
-                    .map(|check| self.add(step, check))
+            PlannedKind::Copy(how, from) => {
+                let other = self.build(*from, entry)?.clone();
+                self.on_job(
+                    entry,
+                    Action::Copy(how, *from),
+                    Some((LoadSource::Job(&other.replicas), other.moment)),
+                )
+                .map(drop)
             }
-            Task::Compare(compare, origin) => {
-                self.compare(step, compare, origin).map(|check| self.add(step, check))
+            PlannedKind::Repeat(times, inner) => (0..*times).try_for_each(|_| self.sequence(inner)),
+            PlannedKind::Assert(assert) => {
+                let job = &self.plan.jobs[entry.job];
+                checks::assert(job, &self.build(entry.job, entry)?.replicas.state, assert)
+                    .map(|check| self.add(entry, check))
             }
-            Task::Sweep(sweep, resumed) => {
-                checks::sweep(self, step, sweep, *resumed).map(|check| self.add(step, check))
+            PlannedKind::Compare(compare, origin) => {
+                self.compare(entry, compare, origin).map(|check| self.add(entry, check))
             }
-            Task::Refused(message) => Err(Error::input(message)),
+            PlannedKind::Sweep(sweep, resumed) => {
+                checks::sweep(&mut self.recorder, entry, sweep, *resumed)
+                    .map(|check| self.add(entry, check))
+            }
+            PlannedKind::Refused(message) => Err(Error::input(message)),
         }
     }
 
     /// A job, which is built where it is first named.
-    fn build(&mut self, job: usize, step: &Step) -> Result<&Actor> {
-        if !self.world.jobs.contains_key(&job) {
-            let actor = self.journal.build(job, self.plan.jobs[job].name.clone(), step.entry)?;
-            self.note(&actor)?;
-            self.world.jobs.insert(job, actor);
+    fn build(&mut self, job: usize, entry: &PlannedEntry) -> Result<&JobState> {
+        if !self.bindings.jobs.contains_key(&job) {
+            let current =
+                self.recorder.journal.build(job, self.plan.jobs[job].name.clone(), entry.number)?;
+            self.recorder.add_to_snapshot(&current)?;
+            self.bindings.jobs.insert(job, current);
         }
-        Ok(&self.world.jobs[&job])
+        Ok(&self.bindings.jobs[&job])
     }
 
-    fn repeat(&mut self, step: &Step, times: usize, deed: Deed<'a>) -> Result<()> {
-        self.build(step.job, step)?;
-        (0..times).try_for_each(|_| self.on_job(step, deed, None).map(drop))
+    fn repeat(&mut self, entry: &PlannedEntry, times: usize, action: Action<'a>) -> Result<()> {
+        self.build(entry.job, entry)?;
+        (0..times).try_for_each(|_| self.on_job(entry, action, None).map(drop))
     }
 
     fn on_job(
         &mut self,
-        step: &Step,
-        deed: Deed<'a>,
-        from: Option<(Source, MomentId)>,
-    ) -> Result<Done> {
-        self.build(step.job, step)?;
-        let mut actor = self.world.jobs.remove(&step.job).expect("the job has just been built");
+        entry: &PlannedEntry,
+        action: Action<'a>,
+        from: Option<(LoadSource, MomentId)>,
+    ) -> Result<Performed> {
+        self.build(entry.job, entry)?;
+        let mut current =
+            self.bindings.jobs.remove(&entry.job).expect("the job has just been built");
         let done = self
-            .act(&mut actor, step, deed, from)
-            .and_then(|done| self.note(&actor).map(|()| done));
+            .recorder
+            .act(&mut current, entry, action, from)
+            .and_then(|done| self.recorder.add_to_snapshot(&current).map(|()| done));
         // After a failure the replicas are of no use, but their history still says where it was.
-        self.world.jobs.insert(step.job, actor);
+        self.bindings.jobs.insert(entry.job, current);
         done
     }
 
-    /// Does a deed, and tells the user what there is to tell of it.
-    pub fn act(
+    fn compare(
         &mut self,
-        actor: &mut Actor,
-        step: &Step,
-        deed: Deed<'a>,
-        from: Option<(Source, MomentId)>,
-    ) -> Result<Done> {
-        let job = &self.plan.jobs[actor.job];
-        if matches!(deed, Deed::Train { .. })
-            && job.depends_on_unset_sync_gradient(&self.plan.model, &actor.replicas.state)?
-        {
-            self.notes.insert(format!(
-                "set `sync_batch_norm_gradient` for `{}`: its replicas share batch statistics and \
-                 hold different γ. This run used \"exact\", the true gradient. \"pytorch\" gives \
-                 that of PyTorch's SyncBatchNorm, which is different here",
-                job.name
-            ));
-        }
-        let done = self.journal.act(actor, step.entry, deed, from)?;
-        self.progress.advance(u64::from(matches!(deed, Deed::Train { .. } | Deed::Forward)));
-        self.notes.extend(
-            done.remark.iter().map(|remark| format!("the load of entry {} {remark}", step.entry)),
-        );
-        Ok(done)
-    }
-
-    /// Adds a job's latest moment to what the snapshot covers.
-    pub fn note(&mut self, actor: &Actor) -> Result<()> {
-        self.record.add(&self.journal.moments()[actor.moment], &actor.replicas.state)
-    }
-
-    fn compare(&mut self, step: &Step, compare: &Compare, origin: &Origin) -> Result<Check> {
-        self.build(step.job, step)?;
+        entry: &PlannedEntry,
+        compare: &Compare,
+        origin: &Origin,
+    ) -> Result<Check> {
+        self.build(entry.job, entry)?;
         if let Origin::Job(other) = origin {
-            self.build(*other, step)?;
+            self.build(*other, entry)?;
         }
         let other = match origin {
-            Origin::Replicas => Party::Replicas,
-            Origin::Job(other) => Party::Job(&self.world.jobs[other]),
+            Origin::Replicas => Target::Replicas,
+            Origin::Job(other) => Target::Job(&self.bindings.jobs[other]),
             Origin::Saved(name) => self
-                .world
+                .bindings
                 .saved(origin)
-                .map(|(checkpoint, moment)| Party::Saved(name, &checkpoint.state, *moment))?,
-            Origin::File(file) => Party::File(&compare.with, &self.plan.files[*file]),
+                .map(|(checkpoint, moment)| Target::Saved(name, &checkpoint.state, *moment))?,
+            Origin::File(file) => Target::File(&compare.with, &self.plan.files[*file]),
         };
         checks::compare(
-            &self.journal,
-            &self.world.jobs[&step.job],
+            &self.recorder.journal,
+            &self.bindings.jobs[&entry.job],
             other,
-            &compare.terms,
-            &mut self.charts_left,
+            &compare.keys,
+            &mut self.recorder.charts_left,
         )
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The folder for the snapshots of the scenarios in `folder`. Below a folder named `scenarios`,
-/// its subfolders are kept.
+/// its subfolders are run.
 pub fn folder_for(folder: &Path, chosen: Option<&Path>) -> PathBuf {
     let is_root = |folder: &&Path| folder.file_name().is_some_and(|name| name == "scenarios");
     // A relative path gives a short answer, unless it begins inside that folder or leaves it again.
@@ -27,8 +27,8 @@ pub fn path_for(scenario: &Path, chosen: Option<&Path>) -> PathBuf {
     folder_for(scenario.parent().unwrap_or(Path::new("")), chosen).join(name)
 }
 
-/// The snapshots in these folders, or below them, that are not `claimed`.
-pub fn orphans(mut folders: Vec<PathBuf>, claimed: &HashSet<PathBuf>) -> BTreeSet<PathBuf> {
+/// The snapshots in these folders, or below them, that are not `in_use`.
+pub fn orphans(mut folders: Vec<PathBuf>, in_use: &HashSet<PathBuf>) -> BTreeSet<PathBuf> {
     let mut orphans = BTreeSet::new();
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
@@ -36,7 +36,7 @@ pub fn orphans(mut folders: Vec<PathBuf>, claimed: &HashSet<PathBuf>) -> BTreeSe
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 folders.push(path);
             } else if path.extension().is_some_and(|extension| extension == "snap")
-                && !claimed.contains(&path)
+                && !in_use.contains(&path)
                 && is_ours(&path)
             {
                 orphans.insert(path);

@@ -1,22 +1,37 @@
 //! Where a run left its snapshot, in which tensors, and roughly how far.
 
+use super::stored::{StoredRow, StoredRun};
 use super::table::{Line, Table};
-use super::{Kept, KeptRow};
 use crate::compare::{Difference, Gap, Verdict};
 use crate::finding::{Finding, First};
 use crate::state::Name;
 
-pub fn between(run: &Kept, recorded: &Kept) -> Finding {
-    let edited = !run.is_of_same_scenario(recorded);
+impl StoredRun {
+    /// How this run stands to the one on record, if there is one.
+    pub fn against(&self, recorded: Option<&Self>) -> Finding {
+        let mut finding = match recorded {
+            Some(recorded) => between(self, recorded),
+            None => Finding {
+                notes: vec!["there is no snapshot of this run yet".into()],
+                ..Finding::new(Verdict::Different)
+            },
+        };
+        finding.sides = ["this run".into(), "the snapshot".into()];
+        finding
+    }
+}
+
+fn between(run: &StoredRun, recorded: &StoredRun) -> Finding {
+    let edited = !run.has_same_scenario(recorded);
     // A check added to the scenario renumbers its entries, and moves no tensor.
-    let same_row = |a: &KeptRow, b: &KeptRow| {
+    let same_row = |a: &StoredRow, b: &StoredRow| {
         (&a.job, &a.event, a.step, &a.digests) == (&b.job, &b.event, b.step, &b.digests)
     };
     let same_table = |a: &Table, b: &Table| {
         (&a.job, a.step, a.replicas, &a.tensors) == (&b.job, b.step, b.replicas, &b.tensors)
     };
     let agreeing = run.rows.iter().zip(&recorded.rows).take_while(|(a, b)| same_row(a, b)).count();
-    let rows = [run, recorded].map(|kept| kept.rows.get(agreeing));
+    let rows = [run, recorded].map(|run| run.rows.get(agreeing));
     let tables_agree = run.tables.len() == recorded.tables.len()
         && run.tables.iter().zip(&recorded.tables).all(|(a, b)| same_table(a, b));
     if rows == [None; 2] && tables_agree && run.digest == recorded.digest {
@@ -77,15 +92,15 @@ pub fn between(run: &Kept, recorded: &Kept) -> Finding {
     finding
 }
 
-fn place(row: &KeptRow) -> String {
+fn place(row: &StoredRow) -> String {
     format!("step {} of `{}` ({}, entry {})", row.step, row.job, row.event, row.entry)
 }
 
 /// The first table that differs from its partner, of the job that moved first if that has one.
 fn first_differing_table<'a>(
-    run: &'a Kept,
-    recorded: &Kept,
-    moved: Option<&KeptRow>,
+    run: &'a StoredRun,
+    recorded: &StoredRun,
+    moved: Option<&StoredRow>,
 ) -> Option<(&'a Table, Vec<Difference>)> {
     let differing = run.tables.iter().enumerate().filter_map(|(index, table)| {
         let same_place = |other: &&Table| other.job == table.job && other.step == table.step;
@@ -123,8 +138,8 @@ fn differences(table: &Table, recorded: &Table) -> Vec<Difference> {
 }
 
 fn distance(now: &Line, then: &Line) -> String {
-    let figures = [("mean", &now.mean, &then.mean), ("rms", &now.rms, &then.rms)];
-    let moved = figures
+    let statistics = [("mean", &now.mean, &then.mean), ("rms", &now.rms, &then.rms)];
+    let moved = statistics
         .iter()
         .filter(|(_, now, then)| now != then)
         .map(|(what, now, then)| format!("{what} {now}, was {then}"));

@@ -6,34 +6,34 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use replicheck_kernels::order;
 
+use super::stored::{FORMAT, Snapshot, StoredRow, StoredRun};
 use super::table::{Line, Table};
-use super::{FORMAT, Kept, KeptRow, Snapshot};
 
-pub enum Fault {
+pub enum ReadError {
     /// A later release wrote it.
     Newer(String),
     /// At this line.
     Damaged(usize),
 }
 
-pub fn parse(text: &str) -> Result<Snapshot, Fault> {
+pub fn parse(text: &str) -> Result<Snapshot, ReadError> {
     let lines =
         text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty() && !line.starts_with('#'));
     let mut lines =
         lines.map(|(line, number)| (line.split_whitespace().collect::<Vec<_>>(), number));
     for (key, known) in [("format", FORMAT), ("arithmetic", order::VERSION)] {
-        let (words, number) = lines.next().ok_or(Fault::Damaged(1))?;
+        let (words, number) = lines.next().ok_or(ReadError::Damaged(1))?;
         match words[..] {
             [word, version] if word == key && version.parse() == Ok(known) => {}
             [word, version]
                 if word == key
                     && version.parse().is_ok_and(|version: u64| version > known.into()) =>
             {
-                return Err(Fault::Newer(format!(
+                return Err(ReadError::Newer(format!(
                     "this snapshot has {key} {version}, which needs a newer replicheck: this one has {key} {known}"
                 )));
             }
-            _ => return Err(Fault::Damaged(number)),
+            _ => return Err(ReadError::Damaged(number)),
         }
     }
     let mut reader = Reader::default();
@@ -41,11 +41,11 @@ pub fn parse(text: &str) -> Result<Snapshot, Fault> {
         if words == ["end"] {
             return lines
                 .next()
-                .map_or(Ok(reader.snapshot), |(_, number)| Err(Fault::Damaged(number)));
+                .map_or(Ok(reader.snapshot), |(_, number)| Err(ReadError::Damaged(number)));
         }
-        reader.take(&words).ok_or(Fault::Damaged(number))?;
+        reader.take(&words).ok_or(ReadError::Damaged(number))?;
     }
-    Err(Fault::Damaged(text.lines().count()))
+    Err(ReadError::Damaged(text.lines().count()))
 }
 
 #[derive(Default)]
@@ -61,7 +61,7 @@ impl Reader {
         if let ["run", label @ ..] = words {
             self.latest.clear();
             let label = unescaped(label.first().unwrap_or(&""))?.to_string();
-            return self.snapshot.0.insert(label, Kept::default()).is_none().then_some(());
+            return self.snapshot.0.insert(label, StoredRun::default()).is_none().then_some(());
         }
         if let [
             "table",
@@ -127,7 +127,7 @@ impl Reader {
                     .filter(|(_, cell)| **cell != "-")
                     .map(digest)
                     .collect::<Option<_>>()?;
-                run.rows.push(KeptRow {
+                run.rows.push(StoredRow {
                     entry: entry.parse().ok()?,
                     job,
                     event: (*event).into(),

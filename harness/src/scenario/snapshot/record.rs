@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::table::Table;
+use super::table::{Table, joined};
 use crate::Result;
-use crate::state::history::{Event, Moment, short};
+use crate::state::history::{Event, Moment};
 use crate::state::{Component, State};
 
 pub struct Record {
@@ -14,7 +14,7 @@ pub struct Record {
     /// Whether the sequence ran to its end.
     pub is_complete: bool,
     /// The jobs that have had a table; none where tables are not wanted.
-    tabulated: Option<HashSet<Arc<str>>>,
+    jobs_with_tables: Option<HashSet<Arc<str>>>,
 }
 
 /// A job just after something was done to it.
@@ -37,7 +37,7 @@ impl Record {
             rows: Vec::new(),
             tables: Vec::new(),
             is_complete: false,
-            tabulated: with_tables.then(HashSet::new),
+            jobs_with_tables: with_tables.then(HashSet::new),
         }
     }
 
@@ -55,8 +55,10 @@ impl Record {
         };
         self.rows.push(Row::of(moment, event));
         let is_step = matches!(moment.event, Event::Train | Event::Forward);
-        if is_step && self.tabulated.as_mut().is_some_and(|jobs| jobs.insert(moment.job.clone())) {
-            self.tabulate(moment, state)?;
+        if is_step
+            && self.jobs_with_tables.as_mut().is_some_and(|jobs| jobs.insert(moment.job.clone()))
+        {
+            self.add_table(moment, state)?;
         }
         Ok(())
     }
@@ -75,8 +77,8 @@ impl Record {
     }
 
     /// Adds a table of the job's tensors, unless it has one of this very state.
-    pub fn tabulate(&mut self, moment: &Moment, state: &State) -> Result<()> {
-        if self.tabulated.is_some() {
+    pub fn add_table(&mut self, moment: &Moment, state: &State) -> Result<()> {
+        if self.jobs_with_tables.is_some() {
             let table = Table::of(moment, state)?;
             let latest = self.tables.iter().rfind(|known| known.job == table.job);
             self.tables.extend(
@@ -93,7 +95,7 @@ impl Record {
     pub fn rewind(&mut self, Mark([rows, tables]): Mark) {
         self.rows.truncate(rows);
         self.tables.truncate(tables);
-        self.tabulated
+        self.jobs_with_tables
             .iter_mut()
             .for_each(|jobs| jobs.retain(|job| self.tables.iter().any(|table| table.job == *job)));
     }
@@ -122,18 +124,6 @@ impl Row {
             event: event.into(),
             step: moment.step,
             digests,
-        }
-    }
-}
-
-/// One digest for several, in their order. One alone stands for itself.
-pub fn joined(digests: &[u64]) -> u64 {
-    match digests {
-        [only] => *only,
-        _ => {
-            short(blake3::Hasher::new().update(
-                &digests.iter().flat_map(|digest| digest.to_le_bytes()).collect::<Vec<_>>(),
-            ))
         }
     }
 }

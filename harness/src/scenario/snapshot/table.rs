@@ -1,16 +1,15 @@
-//! A job's tensors at one moment: two figures for each, and a digest for replicas that agree.
+//! A job's tensors at one moment: two statistics for each, and a digest for replicas that agree.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::record::joined;
 use crate::Result;
-use crate::state::history::{Moment, named_digest};
+use crate::state::history::{Moment, named_digest, short};
 use crate::state::{Array, Name, State};
 
 /// The most digests of one tensor. The last then covers all the replicas that are left.
-const MOST_DIGESTS: usize = 8;
+const MAX_DIGESTS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Table {
@@ -71,10 +70,10 @@ impl Line {
         }
         let groups =
             Vec::from_iter(holders.into_iter().map(|(digest, (_, holders))| (digest, holders)));
-        let (own, rest) = groups.split_at(groups.len().min(MOST_DIGESTS) - 1);
+        let (own, rest) = groups.split_at(groups.len().min(MAX_DIGESTS) - 1);
         let digests = own.chunks(1).chain([rest]).map(|groups| {
             let digest =
-                abridged(joined(&groups.iter().map(|(digest, _)| *digest).collect::<Vec<_>>()));
+                shortened(joined(&groups.iter().map(|(digest, _)| *digest).collect::<Vec<_>>()));
             let holders: Vec<usize> =
                 groups.iter().flat_map(|(_, holders)| holders).copied().collect();
             if holders.len() == replicas { digest } else { format!("{}:{digest}", spans(holders)) }
@@ -111,6 +110,18 @@ fn spans(mut replicas: Vec<usize>) -> String {
 }
 
 /// A digest as it is written. The run's own digest covers the bits that this leaves out.
-pub fn abridged(digest: u64) -> String {
+pub fn shortened(digest: u64) -> String {
     format!("{:08x}", digest >> 32)
+}
+
+/// One digest for several, in their order. One alone stands for itself.
+pub fn joined(digests: &[u64]) -> u64 {
+    match digests {
+        [only] => *only,
+        _ => {
+            short(blake3::Hasher::new().update(
+                &digests.iter().flat_map(|digest| digest.to_le_bytes()).collect::<Vec<_>>(),
+            ))
+        }
+    }
 }

@@ -3,8 +3,8 @@
 use indexmap::{IndexMap, IndexSet};
 use replicheck_kernels::order;
 
+use super::stored::{FORMAT, Snapshot, StoredRow, StoredRun};
 use super::table::Table;
-use super::{FORMAT, Kept, KeptRow, Snapshot};
 
 const LEGEND: &str = "\
 # A replicheck snapshot, written by `replicheck scenario --update`.
@@ -15,7 +15,7 @@ const LEGEND: &str = "\
 pub fn render(snapshot: &Snapshot) -> String {
     let mut text = format!("{LEGEND}format {FORMAT}\narithmetic {}\n", order::VERSION);
     let mut written: Vec<&Table> = Vec::new();
-    for (label, Kept { scenario, digest, rows, tables }) in &snapshot.0 {
+    for (label, StoredRun { scenario, digest, rows, tables }) in &snapshot.0 {
         text += &format!(
             "\n{}\nscenario {scenario}\ndigest {digest}\n\n",
             format!("run {}", escaped(label)).trim_end()
@@ -29,16 +29,16 @@ pub fn render(snapshot: &Snapshot) -> String {
     text + "\nend\n"
 }
 
-fn row_cells(rows: &[KeptRow]) -> Vec<Vec<String>> {
-    // The fullest row has the components in their usual order.
-    let fullest = rows.iter().max_by_key(|row| row.digests.len());
+fn row_cells(rows: &[StoredRow]) -> Vec<Vec<String>> {
+    // The widest row has the components in their usual order.
+    let widest = rows.iter().max_by_key(|row| row.digests.len());
     let columns: IndexSet<&String> =
-        fullest.into_iter().chain(rows).flat_map(|row| row.digests.keys()).collect();
+        widest.into_iter().chain(rows).flat_map(|row| row.digests.keys()).collect();
     let heading = ["entry", "job", "event", "step"]
         .map(String::from)
         .into_iter()
         .chain(columns.iter().map(|name| name.to_string()));
-    let mut latest: IndexMap<&str, &KeptRow> = IndexMap::new();
+    let mut latest: IndexMap<&str, &StoredRow> = IndexMap::new();
     let cells = rows.iter().map(|row| {
         let before = latest.insert(&row.job, row);
         let cell = |column: &&String| match row.digests.get(*column) {

@@ -4,4 +4,4 @@ mod reader;
 mod source;
 
 pub use reader::read;
-pub use source::Source;
+pub use source::ScenarioText;

@@ -14,9 +14,9 @@ use toml::{Spanned, Table};
 use crate::support::keys::Problem;
 use crate::{Error, Result};
 
-const MOST_MEBIBYTES: u64 = 32;
+const MAX_MEBIBYTES: u64 = 32;
 
-pub struct Source {
+pub struct ScenarioText {
     pub path: PathBuf,
     /// The keys that came from the command line instead, each with its `KEY=VALUE`.
     pub overridden: Vec<(Vec<String>, String)>,
@@ -32,16 +32,16 @@ struct Place {
     inside: HashMap<String, Place>,
 }
 
-impl Source {
+impl ScenarioText {
     pub fn read(path: &Path) -> Result<(Self, Table)> {
         let mut bytes = Vec::new();
-        let limit = MOST_MEBIBYTES << 20;
+        let limit = MAX_MEBIBYTES << 20;
         let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
         if read.map_err(|error| Error::file(path, format!("cannot be read: {error}")))? as u64
             > limit
         {
             let reason = format!(
-                "a scenario may be {MOST_MEBIBYTES} MiB at most; large data belongs in a file that `data.file` names"
+                "a scenario may be {MAX_MEBIBYTES} MiB at most; large data belongs in a file that `data.file` names"
             );
             return Err(Error::file(path, reason));
         }

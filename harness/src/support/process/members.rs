@@ -1,4 +1,4 @@
-//! Finding and ending every process that descends from one command.
+//! Finding and result every process that descends from one command.
 //!
 //! A process group is not enough: torchrun gives each worker a session of its own, and a worker
 //! whose launcher has died has no parent to be found by. What it keeps is its environment.
@@ -17,21 +17,21 @@ const GRACE: Duration = Duration::from_secs(3);
 
 /// A command and all that it started.
 #[derive(Clone, PartialEq)]
-pub struct Family {
+pub struct ProcessSet {
     /// The command's process, which leads a session.
     pub leader: u32,
-    /// An environment variable that this family alone has.
-    pub mark: String,
+    /// An environment variable that this processes alone has.
+    pub marker: String,
 }
 
-pub fn new_mark() -> String {
+pub fn new_marker() -> String {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
     let count = COUNT.fetch_add(1, Ordering::Relaxed);
     format!("REPLICHECK_TREE_{}_{now}_{count}", std::process::id())
 }
 
-impl Family {
+impl ProcessSet {
     /// Asks first, so that launchers and resource trackers release what they hold; then kills.
     pub fn end(&self) {
         // Where processes cannot be listed, the tree still kills the command itself.
@@ -44,9 +44,9 @@ impl Family {
                 return;
             }
             for process in known.iter().filter_map(|&pid| system.process(pid)) {
-                let unaskable =
+                let cannot_terminate =
                     !asked.contains(&process.pid()) && process.kill_with(Signal::Term).is_none();
-                if unaskable || start.elapsed() > GRACE {
+                if cannot_terminate || start.elapsed() > GRACE {
                     process.kill();
                 }
             }
@@ -67,7 +67,7 @@ impl Family {
             let count = members.len();
             for process in system.processes().values().filter(alive) {
                 if process.parent().is_some_and(|parent| members.contains(&parent))
-                    || self.marks(process)
+                    || self.contains(process)
                 {
                     members.insert(process.pid());
                 }
@@ -78,8 +78,8 @@ impl Family {
         }
     }
 
-    fn marks(&self, process: &Process) -> bool {
-        let entry = format!("{}=1", self.mark);
+    fn contains(&self, process: &Process) -> bool {
+        let entry = format!("{}=1", self.marker);
         cfg!(unix) && process.session_id() == Some(Pid::from_u32(self.leader))
             || process.environ().iter().any(|variable| *variable == *entry)
     }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::leftovers;
+use super::cleanup;
 use crate::{Error, Result};
 
 /// Files embedded in the binary: each one's relative path and text.
@@ -16,7 +16,7 @@ pub struct Scratch(PathBuf);
 
 impl Scratch {
     pub fn new() -> Result<Self> {
-        let mut leftovers = leftovers::lock();
+        let mut cleanup = cleanup::lock();
         let parent = env::temp_dir();
         let made = std::path::absolute(&parent)
             .and_then(|parent| tempfile::Builder::new().prefix("replicheck-").tempdir_in(parent))
@@ -27,7 +27,7 @@ impl Scratch {
                 ))
             })?;
         let path = made.keep();
-        leftovers.folders.push(path.clone());
+        cleanup.folders.push(path.clone());
         Ok(Self(path))
     }
 
@@ -52,8 +52,8 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let mut leftovers = leftovers::lock();
-        leftovers.folders.retain(|folder| *folder != self.0);
+        let mut cleanup = cleanup::lock();
+        cleanup.folders.retain(|folder| *folder != self.0);
         let _ = fs::remove_dir_all(&self.0);
     }
 }

@@ -12,19 +12,19 @@ const LINES: usize = 60;
 
 /// Drains a pipe, so that its writers never block, and keeps the last of it.
 pub struct Tail {
-    kept: Kept,
+    buffer: Buffer,
     closed: Receiver<()>,
 }
 
 #[derive(Clone, Default)]
-struct Kept(Arc<Mutex<VecDeque<u8>>>);
+struct Buffer(Arc<Mutex<VecDeque<u8>>>);
 
-impl Write for Kept {
+impl Write for Buffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.extend(bytes);
-        let excess = kept.len().saturating_sub(BYTES);
-        kept.drain(..excess);
+        let mut buffer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        buffer.extend(bytes);
+        let excess = buffer.len().saturating_sub(BYTES);
+        buffer.drain(..excess);
         Ok(bytes.len())
     }
 
@@ -35,24 +35,24 @@ impl Write for Kept {
 
 impl Tail {
     pub fn of(mut pipe: PipeReader) -> io::Result<Self> {
-        let (kept, (open, closed)) = (Kept::default(), channel());
-        let mut sink = kept.clone();
+        let (buffer, (open, closed)) = (Buffer::default(), channel());
+        let mut sink = buffer.clone();
         thread::Builder::new().spawn(move || {
             let _ = io::copy(&mut pipe, &mut sink);
             drop(open);
         })?;
-        Ok(Self { kept, closed })
+        Ok(Self { buffer, closed })
     }
 
     /// Lets the reader catch up with writers that have ended.
-    pub fn settle(&self) {
+    pub fn flush(&self) {
         let _ = self.closed.recv_timeout(Duration::from_secs(1));
     }
 
     /// The last lines as a terminal would leave them: a progress bar counts once.
     pub fn text(&self) -> String {
-        let mut kept = self.kept.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let text = String::from_utf8_lossy(kept.make_contiguous());
+        let mut buffer = self.buffer.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let text = String::from_utf8_lossy(buffer.make_contiguous());
         let shown = text.lines().filter_map(|line| line.rsplit('\r').find(|part| !part.is_empty()));
         let lines: Vec<String> =
             shown.map(|line| anstream::adapter::strip_str(line).to_string()).collect();

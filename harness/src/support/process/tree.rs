@@ -6,21 +6,21 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::leftovers;
-use super::members::{Family, new_mark};
+use super::cleanup;
+use super::members::{ProcessSet, new_marker};
 use super::tail::Tail;
 use crate::{Error, Result};
 
-/// A command with no input, whose output is kept. Dropping it ends all its processes.
+/// A command with no input, whose output is buffer. Dropping it ends all its processes.
 pub struct Tree {
     child: Child,
-    family: Family,
+    processes: ProcessSet,
     output: Tail,
 }
 
 /// Why a wait is over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum WaitResult {
     /// The command ended, and whatever it left running has been ended too.
     Exited(ExitStatus),
     /// What was waited for has happened. The command still runs.
@@ -37,15 +37,15 @@ impl Tree {
             Error::unavailable(format!("`{program}` cannot be started: {error}"))
         };
         let (reader, writer) = io::pipe().map_err(failed)?;
-        let (output, mark) = (Tail::of(reader).map_err(failed)?, new_mark());
+        let (output, marker) = (Tail::of(reader).map_err(failed)?, new_marker());
         command.stdin(Stdio::null()).stdout(writer.try_clone().map_err(failed)?).stderr(writer);
-        command.env(&mark, "1").env("PYTHONUNBUFFERED", "1");
+        command.env(&marker, "1").env("PYTHONUNBUFFERED", "1");
         detach(&mut command);
-        let mut leftovers = leftovers::lock();
+        let mut cleanup = cleanup::lock();
         let child = command.spawn().map_err(failed)?;
-        let family = Family { leader: child.id(), mark };
-        leftovers.families.push(family.clone());
-        Ok(Self { child, family, output })
+        let processes = ProcessSet { leader: child.id(), marker };
+        cleanup.process_sets.push(processes.clone());
+        Ok(Self { child, processes, output })
     }
 
     /// How the command ended, if it has.
@@ -56,17 +56,17 @@ impl Tree {
     }
 
     /// Waits until `ready` holds, the command ends, or `limit` has passed.
-    pub fn wait(&mut self, limit: Option<Duration>, mut ready: impl FnMut() -> bool) -> Ending {
+    pub fn wait(&mut self, limit: Option<Duration>, mut ready: impl FnMut() -> bool) -> WaitResult {
         let start = Instant::now();
         loop {
             if ready() {
-                return Ending::Ready;
+                return WaitResult::Ready;
             }
             if let Some(status) = self.status() {
-                return Ending::Exited(status);
+                return WaitResult::Exited(status);
             }
             if let Some(limit) = limit.filter(|&limit| start.elapsed() >= limit) {
-                return Ending::TimedOut(limit);
+                return WaitResult::TimedOut(limit);
             }
             sleep((start.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)));
         }
@@ -74,14 +74,16 @@ impl Tree {
 
     /// Ends every process of the tree that still runs.
     pub fn end(&mut self) {
-        let mut leftovers = leftovers::lock();
-        if let Some(index) = leftovers.families.iter().position(|family| *family == self.family) {
-            leftovers.families.swap_remove(index).end();
+        let mut cleanup = cleanup::lock();
+        if let Some(index) =
+            cleanup.process_sets.iter().position(|processes| *processes == self.processes)
+        {
+            cleanup.process_sets.swap_remove(index).end();
         }
-        drop(leftovers);
+        drop(cleanup);
         let _ = self.child.kill();
         let _ = self.child.wait();
-        self.output.settle();
+        self.output.flush();
     }
 
     /// Ends the tree, and gives an error that says `what` went wrong and quotes the last output.
@@ -104,7 +106,7 @@ impl Drop for Tree {
 }
 
 /// What follows the command's name in a sentence.
-impl fmt::Display for Ending {
+impl fmt::Display for WaitResult {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Exited(status) if status.success() => write!(formatter, "ended"),
@@ -152,8 +154,8 @@ mod tests {
     #[test]
     fn a_failure_quotes_the_last_lines_of_both_streams() {
         let mut tree = shell("seq 100000; printf '1%%\\r\\033[1m99%%\\r\\n'; echo no >&2; exit 7");
-        let ending = tree.wait(None, || false);
-        let message = tree.failure(format!("it {ending}")).to_string();
+        let result = tree.wait(None, || false);
+        let message = tree.failure(format!("it {result}")).to_string();
         assert!(message.starts_with("it failed (exit status: 7). Its last output:\n99943\n"));
         assert!(message.ends_with("100000\n99%\nno"), "{message}");
     }
@@ -171,7 +173,7 @@ mod tests {
         let mut tree = shell("trap '' TERM; setsid env -i sleep 60 & echo $!; wait");
         let limit = Duration::from_millis(50);
         while tree.output.text().is_empty() {
-            assert_eq!(tree.wait(Some(limit), || false), Ending::TimedOut(limit));
+            assert_eq!(tree.wait(Some(limit), || false), WaitResult::TimedOut(limit));
         }
         let pid = tree.output.text();
         assert!(is_running(&pid));

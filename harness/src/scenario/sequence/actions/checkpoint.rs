@@ -3,7 +3,7 @@
 use crate::engine::Engine;
 use crate::model::Model;
 use crate::scenario::Job;
-use crate::scenario::format::{Copied, CopyModel, Kept, Saving, Strategy};
+use crate::scenario::format::{Copied, CopyModel, SaveKeys, SavedReplicas, Strategy};
 use crate::state::{Array, Component, DType, Name, State, Tensors, mean};
 use crate::{Error, Result};
 
@@ -22,29 +22,29 @@ impl Checkpoint {
         model: &Model,
         job: &Job,
         state: &State,
-        how: &Saving,
+        how: &SaveKeys,
     ) -> Result<Self> {
         let mut state = job.lasting(state);
         state.retain(|name| !name.component().is_result() && !how.omit.matches(name));
         match how.replicas {
-            Kept::All => {}
-            Kept::First => state.replicas.truncate(1),
-            Kept::Mean => {
+            SavedReplicas::All => {}
+            SavedReplicas::First => state.replicas.truncate(1),
+            SavedReplicas::Mean => {
                 state = State::single(
                     engine.average(&state).unwrap_or_else(|| averaged(&state.replicas))?,
                 )
             }
-            Kept::Mixed => state = State::single(mixed(&state.replicas)),
+            SavedReplicas::Mixed => state = State::single(mixed(&state.replicas)),
         }
-        if let Some(narrow) = how.dtype {
-            let narrows = |name: &Name, array: &Array| {
+        if let Some(half) = how.dtype {
+            let is_cast = |name: &Name, array: &Array| {
                 let part = name.component();
                 (part.is_model() || matches!(part, Component::Optimizer | Component::Ema))
                     && array.dtype().is_float()
                     && !name.ends_with(".step")
             };
             state.convert(|name, array| {
-                if narrows(name, array) { array.cast(narrow.dtype()) } else { Ok(array.clone()) }
+                if is_cast(name, array) { array.cast(half.dtype()) } else { Ok(array.clone()) }
             })?;
         }
         for tensors in state.replicas.iter_mut().filter(|_| !how.prefix.is_empty()) {
@@ -104,12 +104,12 @@ pub fn averaged(copies: &[Tensors]) -> Result<Tensors> {
 
 fn mixed(replicas: &[Tensors]) -> Tensors {
     let mut first = replicas[0].clone();
-    for ((name, array), donor) in first
+    for ((name, array), replica) in first
         .iter_mut()
         .filter(|(name, _)| name.component().is_model())
         .zip(replicas.iter().cycle())
     {
-        *array = donor[name].clone();
+        *array = replica[name].clone();
     }
     first
 }

@@ -30,8 +30,8 @@ impl<'a> Feeder<'a> {
         };
         // As under `torchrun`, replicas that have lost step each take their part of their own batch.
         for run in state.runs(|name| name.component() == Component::Data)? {
-            let [epoch, position] =
-                self.within_data(job, counts(state, run.start, [names::EPOCH, names::POSITION])?);
+            let [epoch, position] = self
+                .next_batch_start(job, counts(state, run.start, [names::EPOCH, names::POSITION])?);
             let batch =
                 position as usize..self.plan.data.samples.min(position as usize + job.batch);
             let parts = job.parts(batch.len());
@@ -42,7 +42,7 @@ impl<'a> Feeder<'a> {
                 first..first + parts[run.clone()].iter().sum::<usize>(),
             ));
             feed.parts.extend(&parts[run.clone()]);
-            let [epoch, position] = self.within_data(job, [epoch, batch.end as i64]);
+            let [epoch, position] = self.next_batch_start(job, [epoch, batch.end as i64]);
             state.set(
                 run,
                 &[
@@ -69,7 +69,7 @@ impl<'a> Feeder<'a> {
     }
 
     /// The place itself if a batch begins there, and else the start of the next epoch.
-    fn within_data(&self, job: &Job, [epoch, position]: [i64; 2]) -> [i64; 2] {
+    fn next_batch_start(&self, job: &Job, [epoch, position]: [i64; 2]) -> [i64; 2] {
         let least = if job.settings.drop_last { job.batch } else { 1 };
         let fits = (0..=self.plan.data.samples as i64 - least as i64).contains(&position);
         if fits { [epoch, position] } else { [epoch.saturating_add(1), 0] }

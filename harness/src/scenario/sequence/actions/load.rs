@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use indexmap::IndexSet;
 
-use super::Done;
+use super::Performed;
 use super::checkpoint::{Checkpoint, averaged};
 use crate::engine::Replicas;
 use crate::model::{Model, Role};
 use crate::scenario::Job;
-use crate::scenario::format::{Loading, Matching, Reduction};
+use crate::scenario::format::{LoadKeys, Matching, Reduction};
 use crate::state::history::Event;
 use crate::state::{Component, Name, State, Tensors};
 use crate::support::keys::{mismatch, some_of};
@@ -17,8 +17,8 @@ use crate::support::text::listed;
 use crate::{Error, Result};
 
 /// A checkpoint under a job's names, known to fit it.
-pub struct Fitted<'a> {
-    how: &'a Loading,
+pub struct MatchedCheckpoint<'a> {
+    how: &'a LoadKeys,
     /// One copy, or one for each replica.
     copies: State,
     /// The checkpoint's keys that found no place.
@@ -27,14 +27,14 @@ pub struct Fitted<'a> {
     missing: IndexSet<Name>,
 }
 
-impl<'a> Fitted<'a> {
+impl<'a> MatchedCheckpoint<'a> {
     pub fn new(
         model: &Model,
         job: &Job,
         checkpoint: &Checkpoint,
-        how: &'a Loading,
+        how: &'a LoadKeys,
     ) -> Result<Self> {
-        let mut fitted = Self {
+        let mut matched = Self {
             how,
             copies: State::default(),
             skipped: IndexSet::new(),
@@ -43,10 +43,10 @@ impl<'a> Fitted<'a> {
         let first_only = matches!(how.replicas, Some(Reduction::First));
         for stored in checkpoint.state.replicas.iter().take(if first_only { 1 } else { usize::MAX })
         {
-            let copy = fitted.fit(model, job, checkpoint, stored)?;
-            fitted.copies.replicas.push(copy);
+            let copy = matched.fit(model, job, checkpoint, stored)?;
+            matched.copies.replicas.push(copy);
         }
-        let (copies, gpus) = (&mut fitted.copies, job.settings.gpus);
+        let (copies, gpus) = (&mut matched.copies, job.settings.gpus);
         if matches!(how.replicas, Some(Reduction::Mean)) {
             *copies = State::single(averaged(&copies.replicas)?);
         }
@@ -62,7 +62,7 @@ impl<'a> Fitted<'a> {
             }
             copies.replicas.truncate(1);
         }
-        Ok(fitted)
+        Ok(matched)
     }
 
     fn fit(
@@ -72,7 +72,8 @@ impl<'a> Fitted<'a> {
         checkpoint: &Checkpoint,
         stored: &Tensors,
     ) -> Result<Tensors> {
-        let (mut copy, mut omitted, mut strays) = (Tensors::new(), HashSet::new(), Vec::new());
+        let (mut copy, mut omitted, mut unexpected_keys) =
+            (Tensors::new(), HashSet::new(), Vec::new());
         for (key, array) in stored {
             let name = self
                 .renamed(key)
@@ -82,7 +83,7 @@ impl<'a> Fitted<'a> {
                 _ if self.how.omit.matches(key) || self.how.omit.matches(&name) => {
                     _ = omitted.insert(name)
                 }
-                None => strays.push(name),
+                None => unexpected_keys.push(name),
                 Some((_, form)) if !array.fits(&form.shape) => {
                     let (found, wanted) = (array.shape(), &form.shape);
                     let origin =
@@ -99,10 +100,11 @@ impl<'a> Fitted<'a> {
                 Some((name, _)) => _ = copy.insert(name.clone(), array.clone()),
             }
         }
-        let lacks = |name: &Name| {
+        let is_missing = |name: &Name| {
             !copy.contains_key(name) && !omitted.contains(name) && !self.how.omit.matches(name)
         };
-        let holds = |start: &str| copy.keys().chain(&strays).any(|name| name.starts_with(start));
+        let holds =
+            |start: &str| copy.keys().chain(&unexpected_keys).any(|name| name.starts_with(start));
 
         let needed = model
             .tensors
@@ -110,10 +112,10 @@ impl<'a> Fitted<'a> {
             .filter(|tensor| checkpoint.counts_batches || tensor.role != Role::Counter)
             .map(|tensor| &tensor.model_key);
         let missing: Vec<_> = needed
-            .filter(|name| holds("model.") && job.catalogue.contains_key(*name) && lacks(name))
+            .filter(|name| holds("model.") && job.catalogue.contains_key(*name) && is_missing(name))
             .cloned()
             .collect();
-        let unexpected: Vec<&str> = strays
+        let unexpected: Vec<&str> = unexpected_keys
             .iter()
             .filter(|name| !name.ends_with(".num_batches_tracked"))
             .filter_map(|name| name.strip_prefix("model."))
@@ -133,12 +135,17 @@ impl<'a> Fitted<'a> {
                 .tensors
                 .iter()
                 .zip(&job.optimizer_keys)
-                .filter(|(_, keys)| !keys.is_empty() && keys.iter().all(lacks));
+                .filter(|(_, keys)| !keys.is_empty() && keys.iter().all(is_missing));
             let uncovered: Vec<&str> = uncovered.map(|(tensor, _)| &*tensor.name).collect();
-            let absent: Vec<_> =
-                job.optimizer_keys.iter().flatten().filter(|name| lacks(name)).cloned().collect();
+            let absent: Vec<_> = job
+                .optimizer_keys
+                .iter()
+                .flatten()
+                .filter(|name| is_missing(name))
+                .cloned()
+                .collect();
             let foreign: Vec<_> =
-                strays.iter().filter(|name| name.starts_with("optimizer.")).collect();
+                unexpected_keys.iter().filter(|name| name.starts_with("optimizer.")).collect();
             let reason = match () {
                 () if !absent.is_empty()
                     && foreign.iter().any(|name| is_of_trained(model, job, name)) =>
@@ -158,7 +165,7 @@ impl<'a> Fitted<'a> {
             }
             self.missing.extend(absent);
         }
-        self.skipped.extend(strays);
+        self.skipped.extend(unexpected_keys);
         Ok(copy)
     }
 
@@ -202,7 +209,7 @@ impl<'a> Fitted<'a> {
         )
     }
 
-    pub fn load(mut self, job: &Job, replicas: &mut Replicas) -> Result<Done> {
+    pub fn load(mut self, job: &Job, replicas: &mut Replicas) -> Result<Performed> {
         self.copies.convert(|name, array| {
             array.loaded_as(job.catalogue[name].dtype, &job.catalogue[name].shape)
         })?;
@@ -211,7 +218,7 @@ impl<'a> Fitted<'a> {
         for (_, (tensors, copy)) in targets
             .filter(|(replica, _)| self.how.on.as_ref().is_none_or(|on| on.contains(replica)))
         {
-            // As in PyTorch, optimizer state that the checkpoint lacks starts again from nothing.
+            // As in PyTorch, optimizer state that the checkpoint is_missing starts again from nothing.
             tensors.retain(|name, _| {
                 name.component() != Component::Optimizer || !self.missing.contains(name)
             });
@@ -225,7 +232,7 @@ impl<'a> Fitted<'a> {
             .filter(|(_, names)| !names.is_empty())
             .map(|(verb, names)| format!("{verb} {}", listed(*names, 8)));
         let remark = clauses.reduce(|first, second| format!("{first}; and it {second}"));
-        Ok(Done {
+        Ok(Performed {
             remark,
             ..Event::Load { skipped: skipped.iter().map(ToString::to_string).collect() }.into()
         })

@@ -3,12 +3,12 @@
 use indexmap::IndexSet;
 
 use super::expectation;
-use super::outputs::Sharers;
+use super::outputs::JobOutputs;
 use crate::compare::Criteria;
 use crate::diagnose::{self, Side};
 use crate::finding::{Check, CheckKind, Finding};
-use crate::scenario::format::Terms;
-use crate::scenario::sequence::journal::{Actor, Journal};
+use crate::scenario::format::CompareKeys;
+use crate::scenario::sequence::journal::{JobState, Journal};
 use crate::state::history::{MomentId, Past};
 use crate::state::{Name, State, names};
 use crate::support::pattern::Pattern;
@@ -16,78 +16,83 @@ use crate::{Error, Result};
 
 /// What a job is compared with.
 #[derive(Clone, Copy)]
-pub enum Party<'a> {
+pub enum Target<'a> {
     Replicas,
-    Job(&'a Actor),
+    Job(&'a JobState),
     Saved(&'a str, &'a State, MomentId),
     File(&'a str, &'a State),
 }
 
 pub fn compare(
     journal: &Journal,
-    actor: &Actor,
-    other: Party,
-    terms: &Terms,
+    current: &JobState,
+    other: Target,
+    keys: &CompareKeys,
     charts_left: &mut usize,
 ) -> Result<Check> {
-    let meeting = Meeting::new(journal, actor, other, terms)?;
-    let title = match &meeting.reference {
-        Some(reference) => format!("{} with {}", meeting.subject.label, reference.label),
-        None => format!("the replicas of {}", meeting.subject.label),
+    let sides = Sides::new(journal, current, other, keys)?;
+    let title = match &sides.reference {
+        Some(reference) => format!("{} with {}", sides.subject.label, reference.label),
+        None => format!("the replicas of {}", sides.subject.label),
     };
-    Ok(expectation::held(
+    Ok(expectation::check(
         CheckKind::Compare,
         title,
-        meeting.diagnose(journal, charts_left)?,
-        terms,
-        journal.stage.engine.is_exact(),
+        sides.diagnose(journal, charts_left)?,
+        keys,
+        journal.executor.engine.is_exact(),
     ))
 }
 
 /// The two sides of a comparison, made comparable.
-pub struct Meeting {
-    subject: Standing,
+pub struct Sides {
+    subject: OwnedSide,
     /// None where the subject's replicas meet each other.
-    reference: Option<Standing>,
+    reference: Option<OwnedSide>,
     criteria: Criteria,
     notes: Vec<String>,
 }
 
-struct Standing {
+struct OwnedSide {
     label: String,
     state: State,
     moment: Option<MomentId>,
 }
 
-impl Standing {
+impl OwnedSide {
     fn side(&self) -> Side<'_> {
         Side { label: &self.label, state: &self.state, moment: self.moment }
     }
 }
 
-impl Meeting {
-    pub fn new(journal: &Journal, actor: &Actor, other: Party, terms: &Terms) -> Result<Self> {
+impl Sides {
+    pub fn new(
+        journal: &Journal,
+        current: &JobState,
+        other: Target,
+        keys: &CompareKeys,
+    ) -> Result<Self> {
         let criteria = expectation::criteria(
-            terms,
-            &journal.stage.plan.jobs[actor.job],
-            journal.stage.engine.is_exact(),
+            keys,
+            &journal.executor.plan.jobs[current.job],
+            journal.executor.engine.is_exact(),
         );
-        let standing = |actor: &Actor, state| Standing {
-            label: journal.moments()[actor.moment].job.to_string(),
+        let side_of = |current: &JobState, state| OwnedSide {
+            label: journal.moments()[current.moment].job.to_string(),
             state,
-            moment: Some(actor.moment),
+            moment: Some(current.moment),
         };
         let stored = |label: &str, state: &State, moment| {
-            Some(Standing { label: label.into(), state: state.clone(), moment })
+            Some(OwnedSide { label: label.into(), state: state.clone(), moment })
         };
-        let own = sharers(journal, actor);
+        let own = outputs_of(journal, current);
         let (state, reference) = match other {
-            Party::Replicas => (own.all.clone(), None),
-            Party::Saved(name, state, moment) => (own.lasting, stored(name, state, Some(moment))),
-            Party::File(name, state) => (own.lasting, stored(name, state, None)),
-            Party::Job(other) => {
-                let theirs = sharers(journal, other);
-                let as_they_are = own.is_cut_as(&theirs)
+            Target::Replicas => (own.all.clone(), None),
+            Target::Saved(name, state, moment) => (own.lasting, stored(name, state, Some(moment))),
+            Target::File(name, state) => (own.lasting, stored(name, state, None)),
+            Target::Job(other) => {
+                let theirs = outputs_of(journal, other);
+                let as_they_are = own.has_same_split(&theirs)
                     || !criteria.selects(&names::OUTPUT.into())
                         && !criteria.selects(&names::LOSS.into());
                 let (own, theirs) = if as_they_are {
@@ -95,33 +100,31 @@ impl Meeting {
                 } else {
                     (own.joined()?, theirs.joined()?)
                 };
-                (own, Some(standing(other, theirs)))
+                (own, Some(side_of(other, theirs)))
             }
         };
-        let mut meeting =
-            Self { subject: standing(actor, state), reference, criteria, notes: Vec::new() };
+        let mut sides =
+            Self { subject: side_of(current, state), reference, criteria, notes: Vec::new() };
         match other {
-            Party::Saved(name, state, _) => {
-                meeting.leave_out_what_is_lacking(name, state, |part| {
-                    Name::from(part).component().is_result()
-                })
+            Target::Saved(name, state, _) => sides.skip_missing_components(name, state, |part| {
+                Name::from(part).component().is_result()
+            }),
+            Target::File(name, state) => sides.skip_missing_components(name, state, |_| true),
+            Target::Replicas if sides.subject.state.replicas.len() == 1 => {
+                sides.notes.push("the job has one replica, so none can differ".into())
             }
-            Party::File(name, state) => meeting.leave_out_what_is_lacking(name, state, |_| true),
-            Party::Replicas if meeting.subject.state.replicas.len() == 1 => {
-                meeting.notes.push("the job has one replica, so none can differ".into())
-            }
-            Party::Replicas | Party::Job(_) => {}
+            Target::Replicas | Target::Job(_) => {}
         }
-        meeting.require_a_tensor()?;
-        Ok(meeting)
+        sides.require_a_tensor()?;
+        Ok(sides)
     }
 
     /// A checkpoint holds no results, and a user's file may hold no more than a model.
-    fn leave_out_what_is_lacking(
+    fn skip_missing_components(
         &mut self,
         label: &str,
         stored: &State,
-        excused: impl Fn(&str) -> bool,
+        may_be_missing: impl Fn(&str) -> bool,
     ) {
         fn part(name: &str) -> &str {
             if name.ends_with(".num_batches_tracked") {
@@ -133,19 +136,19 @@ impl Meeting {
         let held: IndexSet<&str> = stored.replicas[0].keys().map(|name| part(name)).collect();
         let compared =
             self.subject.state.replicas[0].keys().filter(|name| self.criteria.selects(name));
-        let lacking: IndexSet<&str> = compared
+        let missing: IndexSet<&str> = compared
             .map(|name| part(name))
-            .filter(|part| !held.contains(part) && excused(part))
+            .filter(|part| !held.contains(part) && may_be_missing(part))
             .collect();
-        if !lacking.is_empty() {
+        if !missing.is_empty() {
             self.criteria.except.extend(
-                lacking
+                missing
                     .iter()
                     .flat_map(|part| [Pattern(part.to_string()), Pattern(format!("{part}.*"))]),
             );
             self.notes.push(format!(
                 "not compared, since {label} holds none: {}",
-                Vec::from_iter(lacking).join(", ")
+                Vec::from_iter(missing).join(", ")
             ));
         }
     }
@@ -182,7 +185,7 @@ impl Meeting {
 
     pub fn diagnose(self, past: &dyn Past, charts_left: &mut usize) -> Result<Finding> {
         let (subject, reference) =
-            (self.subject.side(), self.reference.as_ref().map(Standing::side));
+            (self.subject.side(), self.reference.as_ref().map(OwnedSide::side));
         let mut finding = match reference {
             Some(reference) => {
                 diagnose::between(subject, reference, &self.criteria, Some(past), &())?
@@ -198,11 +201,11 @@ impl Meeting {
     }
 }
 
-fn sharers<'a>(journal: &Journal, actor: &'a Actor) -> Sharers<'a> {
-    let all = &actor.replicas.state;
-    Sharers {
-        lasting: journal.stage.plan.jobs[actor.job].lasting(all),
+fn outputs_of<'a>(journal: &Journal, current: &'a JobState) -> JobOutputs<'a> {
+    let all = &current.replicas.state;
+    JobOutputs {
+        lasting: journal.executor.plan.jobs[current.job].lasting(all),
         all,
-        spread: actor.replicas.spread,
+        spread: current.replicas.spread,
     }
 }

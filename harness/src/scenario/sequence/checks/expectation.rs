@@ -4,16 +4,16 @@ use crate::compare::{Criteria, Verdict};
 use crate::engine;
 use crate::finding::{Cause, Check, CheckKind, Finding};
 use crate::scenario::Job;
-use crate::scenario::format::{Expectation, Terms};
+use crate::scenario::format::{CompareKeys, Expectation};
 
 /// On a framework, a difference below this is rounding in a tensor of any magnitude. A running mean
 /// that should be zero holds nothing else.
 const FLOOR: f64 = 1e-7;
 
-/// The terms of a comparison of `job`, on an engine that is or is not `exact`.
-pub fn criteria(terms: &Terms, job: &Job, exact: bool) -> Criteria {
-    let mut criteria = Criteria { unordered_sums: !exact, ..terms.criteria() };
-    if !exact && terms.expect == Expectation::Equal {
+/// The keys of a comparison of `job`, on an engine that is or is not `exact`.
+pub fn criteria(keys: &CompareKeys, job: &Job, exact: bool) -> Criteria {
+    let mut criteria = Criteria { unordered_sums: !exact, ..keys.criteria() };
+    if !exact && keys.expect == Expectation::Equal {
         criteria.rtol = criteria.rtol.max(engine::rounding(job));
         criteria.atol = criteria.atol.max(FLOOR);
     }
@@ -21,19 +21,19 @@ pub fn criteria(terms: &Terms, job: &Job, exact: bool) -> Criteria {
 }
 
 /// Makes a check of a finding. An engine that is not `exact` is allowed its rounding.
-pub fn held(
+pub fn check(
     kind: CheckKind,
     title: String,
     mut finding: Finding,
-    terms: &Terms,
+    keys: &CompareKeys,
     exact: bool,
 ) -> Check {
-    let cause = terms.cause.as_deref().and_then(Cause::from_id);
+    let cause = keys.cause.as_deref().and_then(Cause::from_id);
     let is_rounding = |cause| [Cause::ROUNDING, Cause::REDUCTION_ORDER].contains(&cause);
     let rounded = !exact
         && !finding.causes.is_empty()
         && finding.causes.iter().all(|explanation| is_rounding(explanation.cause));
-    let (wanted, verdict_holds) = match terms.expect {
+    let (wanted, verdict_holds) = match keys.expect {
         Expectation::Equal if rounded => {
             finding.verdict = Verdict::Close;
             finding.notes.push("it holds up to the framework's rounding, and not exactly".into());
@@ -58,7 +58,7 @@ pub fn held(
 }
 
 /// A failed check as a message, in which `fails` looks for its text.
-pub fn complaint(check: &Check) -> String {
+pub fn failure_message(check: &Check) -> String {
     let causes =
         check.finding.causes.iter().map(|explanation| format!(", by {}", explanation.cause.id()));
     let tensors = check.finding.tensors.iter().map(|tensor| format!(" {}", tensor.name));

@@ -7,6 +7,6 @@ mod outputs;
 mod sweep;
 
 pub use assert::assert;
-pub use compare::{Party, compare};
-pub use expectation::{complaint, failure};
+pub use compare::{Target, compare};
+pub use expectation::{failure, failure_message};
 pub use sweep::sweep;

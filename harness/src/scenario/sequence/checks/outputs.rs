@@ -7,23 +7,23 @@ use crate::engine::Spread;
 use crate::state::{Array, DType, State, names};
 
 /// A job's replicas that are state, and all those that hold a part of its `output`.
-pub struct Sharers<'a> {
+pub struct JobOutputs<'a> {
     pub lasting: State,
     pub all: &'a State,
     pub spread: Spread,
 }
 
-impl Sharers<'_> {
+impl JobOutputs<'_> {
     fn outputs(&self) -> impl Iterator<Item = &Array> {
         self.all.replicas.iter().filter_map(|tensors| tensors.get(names::OUTPUT))
     }
 
     /// Whether each replica's `output` is of the same samples as the other job's replica's.
-    pub fn is_cut_as(&self, other: &Self) -> bool {
+    pub fn has_same_split(&self, other: &Self) -> bool {
         let whole = |job: &Self| job.lasting.replicas.len() == job.all.replicas.len();
-        let alike = discriminant(&self.spread) == discriminant(&other.spread)
+        let same_split = discriminant(&self.spread) == discriminant(&other.spread)
             && self.outputs().map(Array::shape).eq(other.outputs().map(Array::shape));
-        alike && whole(self) && whole(other)
+        same_split && whole(self) && whole(other)
     }
 
     /// The state in which each replica holds the `output` and the `loss` of all the samples.

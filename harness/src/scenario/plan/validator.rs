@@ -3,21 +3,23 @@
 use super::job::Form;
 use super::{Job, Plan};
 use crate::finding::Cause;
-use crate::scenario::format::{Assert, Eval, Expectation, Loading, Perturb, Saving, Terms};
+use crate::scenario::format::{
+    Assert, CompareKeys, Eval, Expectation, LoadKeys, Perturb, SaveKeys,
+};
 use crate::state::names;
-use crate::support::keys::{self, Checked, MOST_ELEMENTS, Patterns, Problem};
+use crate::support::keys::{self, Checked, MAX_ELEMENTS, Patterns, Problem};
 use crate::support::text::did_you_mean;
 
 #[derive(Clone, Copy)]
-pub struct Rules<'a> {
+pub struct Validator<'a> {
     pub plan: &'a Plan,
     pub job: &'a Job,
 }
 
-impl Rules<'_> {
+impl Validator<'_> {
     pub fn training(self, steps: usize) -> Checked<()> {
         let (Job { batch, settings, name, .. }, samples) = (self.job, self.plan.data.samples);
-        keys::between("steps", steps, 0..=MOST_ELEMENTS)?;
+        keys::between("steps", steps, 0..=MAX_ELEMENTS)?;
         if *batch > samples && settings.drop_last {
             return Err(Problem::new(format!(
                 "the `batch` of `{name}` is {batch}, and the data has only {samples} samples"
@@ -30,19 +32,19 @@ impl Rules<'_> {
         let (model, samples) = (&self.plan.model, self.plan.evaluation_data().samples);
         let whole = model.normalizers.iter().any(|layer| layer.batch_statistics_in_evaluation);
         let width = if whole { model.widest } else { model.output.iter().product() };
-        if samples > MOST_ELEMENTS / width {
+        if samples > MAX_ELEMENTS / width {
             return Err(Problem::new(format!(
-                "evaluating {samples} samples would make a tensor of more than {MOST_ELEMENTS} elements"
+                "evaluating {samples} samples would make a tensor of more than {MAX_ELEMENTS} elements"
             )));
         }
         let parts: Vec<usize> = match eval.shard {
             true => eval.shards(samples, self.job.settings.gpus).iter().map(Vec::len).collect(),
             false => vec![samples],
         };
-        self.averaged(eval.ema).and(self.job.check_parts(model, &parts, false))
+        self.ema(eval.ema).and(self.job.check_parts(model, &parts, false))
     }
 
-    pub fn averaged(self, wanted: bool) -> Checked<()> {
+    pub fn ema(self, wanted: bool) -> Checked<()> {
         let rule = format_args!("be false, since the job `{}` has no `ema` setting", self.job.name);
         keys::require(!wanted || self.job.settings.ema.is_some(), "ema", rule)
     }
@@ -59,13 +61,13 @@ impl Rules<'_> {
     }
 
     /// Gives the names that the checkpoint could hold.
-    pub fn saving(self, saving: &Saving) -> Checked<Vec<String>> {
+    pub fn save(self, saving: &SaveKeys) -> Checked<Vec<String>> {
         self.patterns("omit", &saving.omit, &[])?;
         let saved = self.job.catalogue.keys().filter(|name| !name.component().is_result());
         Ok(saved.map(|name| saving.stored_name(name).to_string()).collect())
     }
 
-    pub fn loading(self, loading: &Loading, held: &[String]) -> Checked<()> {
+    pub fn load(self, loading: &LoadKeys, held: &[String]) -> Checked<()> {
         keys::require(
             loading.on.as_ref().is_none_or(|on| !on.is_empty()),
             "on",
@@ -75,21 +77,21 @@ impl Rules<'_> {
         self.patterns("omit", &loading.omit, held)
     }
 
-    pub fn terms(self, terms: &Terms, other: &Job, held: &[String]) -> Checked<()> {
+    pub fn compare(self, compare: &CompareKeys, other: &Job, held: &[String]) -> Checked<()> {
         let others: Vec<String> =
             other.catalogue.keys().map(ToString::to_string).chain(held.iter().cloned()).collect();
-        self.patterns("only", &terms.only, &others)?;
-        self.patterns("except", &terms.except, &others)?;
-        let criteria = terms.criteria();
+        self.patterns("only", &compare.only, &others)?;
+        self.patterns("except", &compare.except, &others)?;
+        let criteria = compare.criteria();
         if !self.job.catalogue.keys().any(|name| criteria.selects(name))
             && !others.iter().any(|name| criteria.selects(&name.as_str().into()))
         {
             return Err(Problem::at("except", "`except` leaves no tensor to compare"));
         }
         let larger = if other.settings.gpus > self.job.settings.gpus { other } else { self.job };
-        Rules { job: larger, ..self }.replica("replica", terms.replica)?;
-        keys::not_negative("rtol", terms.rtol).and(keys::not_negative("atol", terms.atol))?;
-        let Some(cause) = &terms.cause else { return Ok(()) };
+        Validator { job: larger, ..self }.replica("replica", compare.replica)?;
+        keys::not_negative("rtol", compare.rtol).and(keys::not_negative("atol", compare.atol))?;
+        let Some(cause) = &compare.cause else { return Ok(()) };
         if Cause::from_id(cause).is_none() {
             let hint = did_you_mean(cause, Cause::all().map(Cause::id));
             return Err(Problem::at(
@@ -98,7 +100,7 @@ impl Rules<'_> {
             ));
         }
         let rule = "go with `expect = \"different\"` or `\"close\"`: where all is equal, nothing has a cause";
-        keys::require(terms.expect != Expectation::Equal, "cause", rule)
+        keys::require(compare.expect != Expectation::Equal, "cause", rule)
     }
 
     pub fn perturbation(self, perturb: &Perturb) -> Checked<()> {

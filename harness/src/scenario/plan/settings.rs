@@ -11,19 +11,19 @@ use crate::scenario::variants::{Choice, Combination};
 use crate::support::keys::{Checked, Problem, Within};
 use crate::support::text::did_you_mean;
 
-pub struct Cast<'a> {
+pub struct JobSettings<'a> {
     pub scenario: &'a Scenario,
     pub combination: &'a Combination<'a>,
 }
 
-impl Cast<'_> {
+impl JobSettings<'_> {
     pub fn job(&self, name: &str, plan: &Plan) -> Checked<Job> {
         let own = self.scenario.jobs.get(name);
         // The lower layers are read by themselves too, so that a replaced key cannot hide a slip.
         self.read(&[], None, Ok)?;
         self.read(&self.combination.0, None, Ok)?;
         self.read(&self.combination.0, own.map(|own| (name, own)), |settings| {
-            Job::new(name, settings, plan)
+            Job::new(name, settings, &plan.model, plan.data.samples)
         })
     }
 

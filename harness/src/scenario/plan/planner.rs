@@ -2,106 +2,31 @@
 
 use std::collections::HashMap;
 
-use super::Plan;
-use super::cast::Cast;
-use super::rules::Rules;
+use super::entry::count;
+use super::settings::JobSettings;
+use super::validator::Validator;
+use super::{Origin, Plan, PlannedEntry, PlannedKind};
 use crate::checkpoint;
 use crate::scenario::format::*;
 use crate::support::keys::{self, Checked, Problem, Within};
 use crate::support::text::did_you_mean;
 
 /// The most entries carried out in a run, each training step counting as one.
-const MOST_STEPS: u64 = 10_000_000;
-const MOST_JOBS: usize = 1024;
-
-pub struct Step {
-    /// Its place in the top-level sequence, counted from 1.
-    pub entry: usize,
-    /// The way to it through the file.
-    pub path: Vec<String>,
-    /// An index of [`Plan::jobs`].
-    pub job: usize,
-    pub task: Task,
-    pub fails: Option<String>,
-}
-
-pub enum Task {
-    Train(Train),
-    Forward(Forward),
-    Eval(Eval),
-    Save(Save),
-    Load(Loading, Origin),
-    Copy(CopyModel, usize),
-    Repeat(usize, Vec<Step>),
-    SyncBuffers(SyncBuffers),
-    Perturb(Perturb),
-    Assert(Assert),
-    Compare(Compare, Origin),
-    /// With the job whose settings the resumed one takes.
-    Sweep(Box<Sweep>, usize),
-    /// An entry with `fails` whose failure is known already.
-    Refused(String),
-}
-
-/// What a `from` or a `with` names.
-pub enum Origin {
-    Job(usize),
-    Saved(String),
-    /// An index of [`Plan::files`].
-    File(usize),
-    Replicas,
-}
-
-impl Step {
-    /// This step, or those inside it.
-    pub fn all(&self) -> Vec<&Step> {
-        self.leaves(true)
-    }
-
-    /// Those of them that must not fail.
-    pub fn certain(&self) -> Vec<&Step> {
-        self.leaves(false)
-    }
-
-    fn leaves(&self, failing_too: bool) -> Vec<&Step> {
-        match &self.task {
-            _ if self.fails.is_some() && !failing_too => Vec::new(),
-            Task::Repeat(_, inner) => {
-                inner.iter().flat_map(|step| step.leaves(failing_too)).collect()
-            }
-            _ => vec![self],
-        }
-    }
-
-    /// How many training steps and forwards it takes, with `other` for each entry of another kind.
-    fn count(&self, other: u64) -> u64 {
-        match &self.task {
-            Task::Train(Train { steps, .. }) | Task::Forward(Forward { steps }) => {
-                (*steps as u64).max(other)
-            }
-            Task::Sweep(sweep, _) => sweep.steps as u64 * (sweep.steps as u64 + 5) / 2,
-            Task::Repeat(times, inner) => count(inner, other).saturating_mul(*times as u64),
-            _ => other,
-        }
-    }
-}
-
-fn count(steps: &[Step], other: u64) -> u64 {
-    steps.iter().map(|step| step.count(other)).fold(0, u64::saturating_add)
-}
+const MAX_STEPS: u64 = 10_000_000;
+const MAX_JOBS: usize = 1024;
 
 /// Fills in the plan's jobs, files, steps and work.
-pub fn plan(plan: &mut Plan, cast: &Cast) -> Checked<()> {
-    let mut planner = Planner { plan, cast, built: Vec::new(), saved: HashMap::new() };
-    let steps = planner.sequence(&cast.scenario.sequence, &[], "main")?;
-    cast.check_used(&plan.jobs)?;
-    (plan.work, plan.steps) = (count(&steps, 0), steps);
+pub fn plan(plan: &mut Plan, settings: &JobSettings) -> Checked<()> {
+    let mut planner = Planner { plan, settings, built: Vec::new(), saved: HashMap::new() };
+    let entries = planner.sequence(&settings.scenario.sequence, &[], "main")?;
+    settings.check_used(&plan.jobs)?;
+    (plan.work, plan.entries) = (count(&entries, 0), entries);
     Ok(())
 }
 
 struct Planner<'a> {
     plan: &'a mut Plan,
-    cast: &'a Cast<'a>,
+    settings: &'a JobSettings<'a>,
     built: Vec<String>,
     /// The names that each save so far could hold.
     saved: HashMap<String, Vec<String>>,
@@ -114,14 +39,14 @@ impl Planner<'_> {
         entries: &[Entry],
         outer: &[String],
         default_job: &str,
-    ) -> Checked<Vec<Step>> {
+    ) -> Checked<Vec<PlannedEntry>> {
         let under = |path: &[String], problem: Problem| Problem {
             path: [path, &problem.path].concat(),
             ..problem
         };
         keys::require(!entries.is_empty(), "sequence", "hold at least one entry")
             .map_err(|problem| under(outer, problem))?;
-        let (mut steps, mut total) = (Vec::new(), 0_u64);
+        let (mut planned, mut total) = (Vec::new(), 0_u64);
         for (index, entry) in entries.iter().enumerate() {
             let path = [outer, &["sequence".into(), index.to_string()]].concat();
             let here = |problem| under(&path, problem);
@@ -132,48 +57,51 @@ impl Planner<'_> {
                 "hold some of the message's text",
             )
             .map_err(here)?;
-            let (job, task) = match &entry.action {
-                Action::Repeat(repeat) => {
+            let (job, kind) = match &entry.kind {
+                EntryKind::Repeat(repeat) => {
                     let inner = self.sequence(&repeat.sequence, &path, name)?;
                     (
                         inner[0].job,
-                        Task::Repeat(keys::count("times", repeat.times).map_err(here)?, inner),
+                        PlannedKind::Repeat(
+                            keys::count("times", repeat.times).map_err(here)?,
+                            inner,
+                        ),
                     )
                 }
-                action => {
-                    let named = self.name_job(name, action).within("job").map_err(here);
+                written => {
+                    let named = self.name_job(name, written).within("job").map_err(here);
                     if entry.fails.is_none() {
                         named.clone()?;
                     }
-                    let [job, other] = self.jobs_of(name, action)?;
+                    let [job, other] = self.jobs_of(name, written)?;
                     match named
-                        .and(self.check_data(job, action))
-                        .and_then(|()| self.task(job, other, action).map_err(here))
+                        .and(self.check_data(job, written))
+                        .and_then(|()| self.kind(job, other, written).map_err(here))
                     {
                         Err(problem) if entry.fails.is_some() => {
-                            (job, Task::Refused(problem.message))
+                            (job, PlannedKind::Refused(problem.message))
                         }
-                        task => (job, task?),
+                        kind => (job, kind?),
                     }
                 }
             };
             let number = path[1].parse().map_or(0, |index: usize| index + 1);
-            let step =
-                Step { entry: number, path: path.clone(), job, task, fails: entry.fails.clone() };
-            total = total.saturating_add(step.count(1));
-            if total > MOST_STEPS {
+            let next =
+                PlannedEntry { number, path: path.clone(), job, kind, fails: entry.fails.clone() };
+            total = total.saturating_add(next.count(1));
+            if total > MAX_STEPS {
                 return Err(here(Problem::new(format!(
-                    "a run may take {MOST_STEPS} steps at most, and this one takes {total} or more"
+                    "a run may take {MAX_STEPS} steps at most, and this one takes {total} or more"
                 ))));
             }
-            steps.push(step);
+            planned.push(next);
         }
-        Ok(steps)
+        Ok(planned)
     }
 
     /// Notes that the entry builds its job, unless it only looks at one.
-    fn name_job(&mut self, name: &str, action: &Action) -> Checked<()> {
-        if matches!(action, Action::Compare(_) | Action::Assert(_)) && !self.is_built(name) {
+    fn name_job(&mut self, name: &str, written: &EntryKind) -> Checked<()> {
+        if matches!(written, EntryKind::Compare(_) | EntryKind::Assert(_)) && !self.is_built(name) {
             return Err(self.not_built(name));
         }
         if name.is_empty() || self.saved.contains_key(name) {
@@ -184,9 +112,10 @@ impl Planner<'_> {
         if !self.built.iter().any(|built| built == name) {
             self.built.push(name.into());
         }
-        (self.built.len() <= MOST_JOBS)
-            .then_some(())
-            .ok_or_else(|| Problem::new(format!("a scenario may have {MOST_JOBS} jobs at most")))
+        if self.built.len() > MAX_JOBS {
+            return Err(Problem::new(format!("a scenario may have {MAX_JOBS} jobs at most")));
+        }
+        Ok(())
     }
 
     fn is_built(&self, name: &str) -> bool {
@@ -199,13 +128,13 @@ impl Planner<'_> {
     }
 
     /// The entry's job, and the other job that it names, or else its own again.
-    fn jobs_of(&mut self, name: &str, action: &Action) -> Checked<[usize; 2]> {
-        let other = match action {
-            Action::Sweep(sweep) => {
+    fn jobs_of(&mut self, name: &str, written: &EntryKind) -> Checked<[usize; 2]> {
+        let other = match written {
+            EntryKind::Sweep(sweep) => {
                 sweep.resume_as.as_deref().filter(|other| self.may_resume_as(other))
             }
-            Action::Copy(CopyModel { from: other, .. })
-            | Action::Compare(Compare { with: other, .. }) => {
+            EntryKind::Copy(CopyModel { from: other, .. })
+            | EntryKind::Compare(Compare { with: other, .. }) => {
                 Some(other.as_str()).filter(|other| self.is_built(other))
             }
             _ => None,
@@ -214,22 +143,22 @@ impl Planner<'_> {
     }
 
     fn may_resume_as(&self, name: &str) -> bool {
-        self.is_built(name) || self.cast.scenario.jobs.contains_key(name)
+        self.is_built(name) || self.settings.scenario.jobs.contains_key(name)
     }
 
     fn job(&mut self, name: &str) -> Checked<usize> {
         if let Some(known) = self.plan.jobs.iter().position(|job| *job.name == *name) {
             return Ok(known);
         }
-        let job = self.cast.job(name, self.plan)?;
+        let job = self.settings.job(name, self.plan)?;
         self.plan.jobs.push(job);
         Ok(self.plan.jobs.len() - 1)
     }
 
-    fn check_data(&self, job: usize, action: &Action) -> Checked<()> {
-        let data = match action {
-            Action::Train(_) | Action::Forward(_) | Action::Sweep(_) => &self.plan.data,
-            Action::Eval(_) => self.plan.evaluation_data(),
+    fn check_data(&self, job: usize, written: &EntryKind) -> Checked<()> {
+        let data = match written {
+            EntryKind::Train(_) | EntryKind::Forward(_) | EntryKind::Sweep(_) => &self.plan.data,
+            EntryKind::Eval(_) => self.plan.evaluation_data(),
             _ => return Ok(()),
         };
         data.check(self.plan.jobs[job].settings.loss, &self.plan.model)
@@ -261,51 +190,53 @@ impl Planner<'_> {
         Ok((Origin::File(self.plan.files.len() - 1), held))
     }
 
-    fn task(&mut self, job: usize, other: usize, action: &Action) -> Checked<Task> {
+    fn kind(&mut self, job: usize, other: usize, written: &EntryKind) -> Checked<PlannedKind> {
         let [own, others] = [job, other].map(|job| &self.plan.jobs[job]);
-        let rules = Rules { plan: self.plan, job: own };
-        Ok(match action {
-            Action::Train(train) => {
-                rules.training(train.steps)?;
-                rules.replica("overflow_on", train.overflow_on)?;
-                Task::Train(train.clone())
+        let validator = Validator { plan: self.plan, job: own };
+        Ok(match written {
+            EntryKind::Train(train) => {
+                validator.training(train.steps)?;
+                validator.replica("overflow_on", train.overflow_on)?;
+                PlannedKind::Train(train.clone())
             }
-            Action::Forward(forward) => {
-                rules.training(forward.steps).map(|()| Task::Forward(forward.clone()))?
+            EntryKind::Forward(forward) => {
+                validator.training(forward.steps).map(|()| PlannedKind::Forward(forward.clone()))?
             }
-            Action::Eval(eval) => rules.evaluation(eval).map(|()| Task::Eval(*eval))?,
-            Action::Save(save) => {
+            EntryKind::Eval(eval) => {
+                validator.evaluation(eval).map(|()| PlannedKind::Eval(*eval))?
+            }
+            EntryKind::Save(save) => {
                 let taken = save.to == "replicas"
                     || self.is_built(&save.to)
-                    || self.cast.scenario.jobs.contains_key(&save.to);
+                    || self.settings.scenario.jobs.contains_key(&save.to);
                 keys::require(
                     !taken,
                     "to",
                     format_args!("not be `{}`: a job and a save cannot have one name", save.to),
                 )?;
-                let held = rules.saving(&save.how)?;
+                let held = validator.save(&save.how)?;
                 self.saved.insert(save.to.clone(), held);
-                Task::Save(save.clone())
+                PlannedKind::Save(save.clone())
             }
-            Action::Load(load) => {
+            EntryKind::Load(load) => {
                 let (origin, held) = self.checkpoint(&load.from).within("from")?;
-                Rules { plan: self.plan, job: &self.plan.jobs[job] }.loading(&load.how, &held)?;
-                Task::Load(load.how.clone(), origin)
+                Validator { plan: self.plan, job: &self.plan.jobs[job] }.load(&load.how, &held)?;
+                PlannedKind::Load(load.how.clone(), origin)
             }
-            Action::Copy(copy) if !self.is_built(&copy.from) => {
+            EntryKind::Copy(copy) if !self.is_built(&copy.from) => {
                 return Err(self.not_built(&copy.from)).within("from");
             }
-            Action::Copy(copy) => Rules { job: others, ..rules }
-                .averaged(copy.ema)
-                .map(|()| Task::Copy(copy.clone(), other))?,
-            Action::SyncBuffers(sync) => Task::SyncBuffers(*sync),
-            Action::Perturb(perturb) => {
-                rules.perturbation(perturb).map(|()| Task::Perturb(perturb.clone()))?
+            EntryKind::Copy(copy) => Validator { job: others, ..validator }
+                .ema(copy.ema)
+                .map(|()| PlannedKind::Copy(copy.clone(), other))?,
+            EntryKind::SyncBuffers(sync) => PlannedKind::SyncBuffers(*sync),
+            EntryKind::Perturb(perturb) => {
+                validator.perturbation(perturb).map(|()| PlannedKind::Perturb(perturb.clone()))?
             }
-            Action::Assert(assert) => {
-                rules.assertion(assert).map(|()| Task::Assert(assert.clone()))?
+            EntryKind::Assert(assert) => {
+                validator.assertion(assert).map(|()| PlannedKind::Assert(assert.clone()))?
             }
-            Action::Compare(compare) => {
+            EntryKind::Compare(compare) => {
                 let (origin, held) = match compare.with.as_str() {
                     "replicas" if self.is_built("replicas") => {
                         return Err(Problem::at(
@@ -317,26 +248,28 @@ impl Planner<'_> {
                     name if self.is_built(name) => (Origin::Job(other), Vec::new()),
                     name => self.checkpoint(name).within("with")?,
                 };
-                Rules { plan: self.plan, job: &self.plan.jobs[job] }.terms(
-                    &compare.terms,
+                Validator { plan: self.plan, job: &self.plan.jobs[job] }.compare(
+                    &compare.keys,
                     &self.plan.jobs[other],
                     &held,
                 )?;
-                Task::Compare(compare.clone(), origin)
+                PlannedKind::Compare(compare.clone(), origin)
             }
-            Action::Sweep(sweep) => {
+            EntryKind::Sweep(sweep) => {
                 if let Some(unknown) =
                     sweep.resume_as.as_ref().filter(|name| !self.may_resume_as(name))
                 {
-                    let hint =
-                        did_you_mean(unknown, self.cast.scenario.jobs.keys().chain(&self.built));
+                    let hint = did_you_mean(
+                        unknown,
+                        self.settings.scenario.jobs.keys().chain(&self.built),
+                    );
                     return Err(Problem::at(
                         "resume_as",
                         format!("there is no job `{unknown}`{hint}"),
                     ));
                 }
-                let resumed = Rules { job: others, ..rules };
-                rules
+                let resumed = Validator { job: others, ..validator };
+                validator
                     .training(keys::count("steps", sweep.steps)?)
                     .and(resumed.training(sweep.steps))?;
                 self.plan
@@ -344,12 +277,12 @@ impl Planner<'_> {
                     .check(others.settings.loss, &self.plan.model)
                     .map_err(|problem| Problem::at("resume_as", problem.message))?;
                 resumed
-                    .loading(&sweep.load, &rules.saving(&sweep.save).within("save")?)
+                    .load(&sweep.load, &validator.save(&sweep.save).within("save")?)
                     .within("load")?;
-                resumed.terms(&sweep.terms, own, &[])?;
-                Task::Sweep(sweep.clone(), other)
+                resumed.compare(&sweep.keys, own, &[])?;
+                PlannedKind::Sweep(sweep.clone(), other)
             }
-            Action::Repeat(_) => unreachable!("`sequence` takes a repeat apart"),
+            EntryKind::Repeat(_) => unreachable!("`sequence` takes a repeat apart"),
         })
     }
 }
