@@ -54,6 +54,11 @@ INLINE float load_or_zero(const float* from, bool real) {
 
 INLINE void store(float* to, Pack<1> from) { *to = from.at[0]; }
 
+// The compiler cannot tell that a pointer which was read from a table is to global memory.
+INLINE void store_global(float* to, float value) {
+    asm volatile("st.global.f32 [%0], %1;" ::"l"(__cvta_generic_to_global(to)), "f"(value));
+}
+
 INLINE void store(float* to, Quad from) {
     asm volatile("st.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to)),
                  "f"(from.at[0]), "f"(from.at[1]), "f"(from.at[2]), "f"(from.at[3]));
@@ -84,7 +89,7 @@ struct Four {
             store(tensor + first, quad);
         } else {
             UNROLL for (int i = 0; i < 3; i++) {
-                if (first + i < len) tensor[first + i] = quad.at[i];
+                if (first + i < len) store_global(tensor + first + i, quad.at[i]);
             }
         }
     }

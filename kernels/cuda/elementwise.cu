@@ -1,10 +1,30 @@
 // Kernels in which no element meets another. Each thread takes four.
 #include "math.cuh"
 
+// One launch does many jobs, each in its own run of blocks. Mirrors `Span` in src/cuda/jobs.rs.
+struct Span {
+    u32 first_block, len;
+
+    INLINE Four own() const { return {4 * (thread_index() - first_block * blockDim.x), len}; }
+};
+
+// This block's job. A job that is alone comes as an argument, and needs no table.
+template <class Job> INLINE Job own_job(Job alone, const Job* table, u32 count) {
+    if (count == 1) return alone;
+    u32 low = 0, high = count;
+    ROLLED while (high - low > 1) {
+        u32 middle = (low + high) / 2;
+        if (table[middle].span.first_block <= blockIdx.x) low = middle;
+        else high = middle;
+    }
+    return table[low];
+}
+
 // In the order of `map_arguments` in src/cuda/elementwise.rs.
 enum Map : u32 {
     RELU, SILU, SIGMOID, SQRT, INVERSE_STD, SCALE, DIVIDE_BY, ROUND_F16, ROUND_BF16,
     RELU_BACKWARD, SILU_BACKWARD, SIGMOID_BACKWARD, ADD, MULTIPLY, DIVIDE, BLEND, LERP,
+    ADD_CONSTANT,
 };
 
 INLINE float silu_backward(float gradient, float x) {
@@ -13,8 +33,17 @@ INLINE float silu_backward(float gradient, float x) {
 }
 
 // `second` is null for a function of one input. `p` and `q` are the function's constants.
-KERNEL map(const float* first, const float* second, float* output, Map map, float p, float q, u32 len) {
-    Four own = own_four(len);
+struct MapJob {
+    Span span;
+    const float *first, *second;
+    float* output;
+    Map map;
+    float p, q;
+};
+
+KERNEL map(MapJob alone, const MapJob* table, u32 count) {
+    auto [span, first, second, output, map, p, q] = own_job(alone, table, count);
+    Four own = span.own();
     if (!own.exists()) return;
     Quad as = own.read(first), bs = second ? own.read(second) : Quad{}, results;
 #define CASE(name, formula)                                 \
@@ -42,6 +71,7 @@ KERNEL map(const float* first, const float* second, float* output, Map map, floa
         CASE(DIVIDE, a / b);
         CASE(BLEND, a * p + b * q);
         CASE(LERP, a + (b - a) * p);
+        CASE(ADD_CONSTANT, a + p);
     }
     own.write(output, results);
 }
@@ -84,10 +114,17 @@ struct Step {
 };
 
 // The slots that a method lacks are null.
-KERNEL update(const float* parameter, const float* gradient, const float* slot0, const float* slot1,
-              const float* slot2, float* new_parameter, float* new_slot0, float* new_slot1,
-              float* new_slot2, Step step, u32 len) {
-    Four own = own_four(len);
+struct UpdateJob {
+    Span span;
+    const float *parameter, *gradient, *slot0, *slot1, *slot2;
+    float *new_parameter, *new_slot0, *new_slot1, *new_slot2;
+    Step step;
+};
+
+KERNEL update(UpdateJob alone, const UpdateJob* table, u32 count) {
+    auto [span, parameter, gradient, slot0, slot1, slot2, new_parameter, new_slot0, new_slot1, new_slot2,
+          step] = own_job(alone, table, count);
+    Four own = span.own();
     if (!own.exists()) return;
     auto read = [&](const float* slot) { return slot ? own.read(slot) : Quad{}; };
     Quad p = own.read(parameter), g = own.read(gradient);
@@ -101,6 +138,19 @@ KERNEL update(const float* parameter, const float* gradient, const float* slot0,
     if (slot0) own.write(new_slot0, first);
     if (slot1) own.write(new_slot1, second);
     if (slot2) own.write(new_slot2, third);
+}
+
+struct PackJob {
+    Span span;
+    const float* tensor;
+    float* place;
+};
+
+// Copies tensors into a bucket, where each has an aligned place that is filled up to a whole four.
+KERNEL pack(PackJob alone, const PackJob* table, u32 count) {
+    auto [span, tensor, place] = own_job(alone, table, count);
+    Four own = span.own();
+    if (own.exists()) store(place + own.first, own.read(tensor));
 }
 
 KERNEL gather(const float* table, float* output, const u32* rows, Divisor width, u32 len) {

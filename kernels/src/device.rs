@@ -25,7 +25,8 @@ impl<'a> View<'a> {
     }
 }
 
-/// The whole contract of a device. Memory is never written after the call that made it.
+/// The whole contract of a device. Memory never changes after the call that made it, though a
+/// back end may put off the work, and its errors, until a result is needed.
 pub(crate) trait Backend: Send + Sync {
     fn kind(&self) -> DeviceKind;
     fn name(&self) -> String;
@@ -37,6 +38,18 @@ pub(crate) trait Backend: Send + Sync {
     fn launch(&self, kernel: &Kernel, inputs: &[View]) -> Result<Vec<Memory>>;
     /// The [`digest`](crate::digest) of each view, all of which lie on this device.
     fn digests(&self, views: &[View]) -> Result<Vec<u64>>;
+    /// The digests of some views and the elements of others. A GPU is waited for only once.
+    fn read(&self, hashed: &[View], copied: &[View]) -> Result<Read> {
+        let values = copied.iter().map(|view| self.download(view.clone()));
+        let digests = if hashed.is_empty() { Vec::new() } else { self.digests(hashed)? };
+        Ok(Read { digests, values: values.collect::<Result<_>>()? })
+    }
+}
+
+/// What [`Backend::read`] brings to the host.
+pub(crate) struct Read {
+    pub digests: Vec<u64>,
+    pub values: Vec<Vec<f32>>,
 }
 
 /// What a device is made of.

@@ -1,5 +1,6 @@
 //! Immutable runs of `f32` on a device.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -116,17 +117,38 @@ impl Tensor {
 
     /// Computes the digests not yet known, with one wait for each device instead of each tensor.
     pub fn prepare_digests<'a>(tensors: impl IntoIterator<Item = &'a Self>) -> Result<()> {
-        let mut pending: Vec<&Self> =
-            tensors.into_iter().filter(|tensor| tensor.0.digest.get().is_none()).collect();
-        pending.sort_by_key(|tensor| (Arc::as_ptr(&tensor.device().0).addr(), tensor.identity()));
-        pending.dedup_by_key(|tensor| tensor.identity());
-        for together in pending.chunk_by(|a, b| a.device() == b.device()) {
-            let views: Vec<View> = together.iter().map(|tensor| tensor.view()).collect();
-            for (tensor, digest) in together.iter().zip(together[0].device().0.digests(&views)?) {
+        Self::read([], tensors).map(drop)
+    }
+
+    /// Copies the elements of some tensors to the host and computes the digests of others, with one
+    /// wait for each device.
+    pub fn read<'a>(
+        copied: impl IntoIterator<Item = &'a Self>,
+        hashed: impl IntoIterator<Item = &'a Self>,
+    ) -> Result<Vec<Vec<f32>>> {
+        let (copied, mut seen) = (Vec::from_iter(copied), HashSet::new());
+        let is_new =
+            |tensor: &&Self| tensor.0.digest.get().is_none() && seen.insert(tensor.identity());
+        let hashed: Vec<&Self> = hashed.into_iter().filter(is_new).collect();
+        let (mut values, mut visited) = (vec![Vec::new(); copied.len()], Vec::new());
+        for device in hashed.iter().chain(&copied).map(|tensor| tensor.device()) {
+            if visited.contains(&device) {
+                continue;
+            }
+            visited.push(device);
+            let is_here = |tensor: &Self| tensor.device() == device;
+            let hashed = Vec::from_iter(hashed.iter().filter(|tensor| is_here(tensor)));
+            let indices = Vec::from_iter((0..copied.len()).filter(|&at| is_here(copied[at])));
+            let read = device.0.read(
+                &Vec::from_iter(hashed.iter().map(|tensor| tensor.view())),
+                &Vec::from_iter(indices.iter().map(|&at| copied[at].view())),
+            )?;
+            for (tensor, digest) in hashed.iter().zip(read.digests) {
                 tensor.0.digest.get_or_init(|| digest);
             }
+            indices.into_iter().zip(read.values).for_each(|(at, read)| values[at] = read);
         }
-        Ok(())
+        Ok(values)
     }
 }
 

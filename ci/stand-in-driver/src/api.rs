@@ -119,10 +119,10 @@ export! {
         started(|driver| {
             let device = driver.device(device)?;
             *value = match attribute {
-                16 => Settings::multiprocessors(device),
+                16 => driver.settings.multiprocessors(device),
                 75 => driver.settings.capability / 10,
                 76 => driver.settings.capability % 10,
-                115 => Settings::has_pool(device).into(),
+                115 => driver.settings.has_pool(device).into(),
                 _ => return Err(Kind::Misuse.because(format_args!("attribute {attribute}"))),
             };
             Ok(())
@@ -148,7 +148,7 @@ export! {
     fn cuDeviceGetMemPool(pool: *mut Handle, device: i32) {
         started(|driver| {
             let device = driver.device(device)?;
-            require!(Settings::has_pool(device), Misuse, "device {device} has no memory pool");
+            require!(driver.settings.has_pool(device), Misuse, "device {device} has no memory pool");
             *pool = Handle::new(device);
             Ok(())
         })
@@ -159,6 +159,39 @@ export! {
             require!(attribute == 4, Misuse, "attribute {attribute} is not the release threshold");
             driver.device(pool.index() as i32).map(drop)
         })
+    }
+
+    fn cuMemPoolSetAccess(pool: Handle, access: &[i32; 3], count: usize) {
+        started(|driver| {
+            let [kind, device, flags] = *access;
+            require!((count, kind, flags) == (1, 1, 3), Misuse, "not one device's right to write");
+            let pair = [driver.device(device)?, driver.device(pool.index() as i32)?];
+            driver.peers.enable_pool(&driver.settings, pair)
+        })
+    }
+
+    fn cuDeviceCanAccessPeer(possible: *mut i32, device: i32, peer: i32) {
+        started(|driver| {
+            let pair = [driver.device(device)?, driver.device(peer)?];
+            *possible = driver.settings.are_peers(pair).into();
+            Ok(())
+        })
+    }
+
+    fn cuCtxEnablePeerAccess(peer: Handle, flags: u32) {
+        in_context(|driver, current| {
+            require!(flags == 0, Misuse, "the flags are not 0");
+            let pair = [current, driver.context(peer.index())?];
+            driver.peers.enable_context(&driver.settings, pair)
+        })
+    }
+
+    fn cuMemHostAlloc(address: *mut *mut u32, bytes: usize, _flags: u32) {
+        in_context(|driver, _| words(bytes).map(|words| *address = driver.host.allocate(words)))
+    }
+
+    fn cuMemFreeHost(address: usize) {
+        in_context(|driver, _| driver.host.free(address))
     }
 
     fn cuStreamCreate(stream: *mut Handle, _flags: u32) {

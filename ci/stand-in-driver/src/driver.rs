@@ -3,9 +3,14 @@
 //! A handle is an index, and a context is its device's number. `current` is always the calling
 //! thread's context.
 
+use std::borrow::Cow;
+
+use crate::counts::Counts;
+use crate::host::HostMemory;
 use crate::machine::{Launch, Machine};
-use crate::memory::Memory;
+use crate::memory::{Memory, WORD};
 use crate::order::{Clock, Operation};
+use crate::peers::Peers;
 use crate::ptx::{self, Function};
 use crate::settings::Settings;
 use crate::trap::{Kind, Result, require};
@@ -53,6 +58,9 @@ pub struct Driver {
     /// What each stream's next operation is certain to follow.
     pub streams: Handles<Clock>,
     pub events: Handles<Clock>,
+    pub peers: Peers,
+    pub host: HostMemory,
+    pub counts: Counts,
     /// The handles of each module's functions.
     modules: Handles<Vec<usize>>,
     functions: Handles<Function>,
@@ -74,6 +82,9 @@ impl Driver {
             events: Handles(Vec::new()),
             modules: Handles(Vec::new()),
             functions: Handles(Vec::new()),
+            peers: Peers::default(),
+            host: HostMemory::default(),
+            counts: Counts::default(),
             finished: Clock::default(),
             ticks: 0,
             memory: Memory::default(),
@@ -105,12 +116,15 @@ impl Driver {
         self.holders[device] -= 1;
         let leaked = if self.holders[device] == 0 { self.memory.used(device) } else { 0 };
         require!(leaked == 0, Misuse, "{leaked} bytes were never freed");
-        Ok(())
+        let Some(path) = &self.settings.counts else { return Ok(()) };
+        std::fs::write(path, self.counts.to_string())
+            .map_err(|error| Kind::Misuse.because(format_args!("{}: {error}", path.display())))
     }
 
     fn begin(&mut self, current: usize, stream: usize) -> Result<Operation> {
         let clock = self.streams.get(current, stream)?;
         self.ticks += 1;
+        self.counts.work(stream);
         clock.merge(&self.finished);
         clock.note(stream, self.ticks);
         Ok(Operation { device: current, stream, tick: self.ticks, after: clock.clone() })
@@ -118,7 +132,8 @@ impl Driver {
 
     pub fn synchronize(&mut self, current: usize, stream: usize) -> Result {
         self.finished.merge(self.streams.get(current, stream)?);
-        Ok(())
+        self.counts.wait(stream);
+        self.host.end_uploads(&self.finished)
     }
 
     pub fn record(&mut self, current: usize, event: usize, stream: usize) -> Result {
@@ -134,7 +149,7 @@ impl Driver {
     /// What precedes an allocation or a release: in a stream's order, or else at once.
     fn pool_order(&mut self, current: usize, stream: Option<usize>) -> Result<Clock> {
         let Some(stream) = stream else { return Ok(self.finished.clone()) };
-        require!(Settings::has_pool(current), Misuse, "device {current} has no memory pool");
+        require!(self.settings.has_pool(current), Misuse, "device {current} has no memory pool");
         Ok(self.begin(current, stream)?.after)
     }
 
@@ -152,6 +167,13 @@ impl Driver {
 
     pub fn upload(&mut self, current: usize, stream: usize, to: u64, words: &[u32]) -> Result {
         let copy = self.begin(current, stream)?;
+        if !self.host.start_upload(&copy, words) {
+            // A copy from ordinary memory may wait for the stream.
+            self.counts.wait(stream);
+        }
+        if self.settings.count_only {
+            return Ok(());
+        }
         self.memory.open(&copy, current, to, true)?.write(&copy, to, words)
     }
 
@@ -161,9 +183,13 @@ impl Driver {
         stream: usize,
         from: u64,
         words: usize,
-    ) -> Result<&[u32]> {
+    ) -> Result<Cow<'_, [u32]>> {
         let copy = self.begin(current, stream)?;
-        self.memory.open(&copy, current, from, false)?.read(&copy, from, words)
+        self.counts.wait(stream);
+        if self.settings.count_only {
+            return Ok(vec![0; words].into());
+        }
+        self.memory.open(&copy, current, from, false)?.read(&copy, from, words).map(Cow::from)
     }
 
     /// Each end is a device, and an address on it.
@@ -175,6 +201,16 @@ impl Driver {
         words: usize,
     ) -> Result {
         let copy = self.begin(current, stream)?;
+        if to.0 != from.0 {
+            let reaches =
+                |owner| owner == current || self.peers.reaches(&self.settings, [current, owner]);
+            self.counts.copies_through_host += u64::from(!(reaches(to.0) && reaches(from.0)));
+            self.counts.peer_copies += 1;
+            self.counts.peer_bytes += (words * WORD) as u64;
+        }
+        if self.settings.count_only {
+            return Ok(());
+        }
         let source = self.memory.open(&copy, from.0, from.1, false)?;
         let words = source.read(&copy, from.1, words)?.to_vec();
         self.memory.open(&copy, to.0, to.1, true)?.write(&copy, to.1, &words)
@@ -217,6 +253,10 @@ impl Driver {
         };
         let operation = &self.begin(current, stream)?;
         let function = &*self.functions.get(current, function)?;
+        self.counts.launches += 1;
+        if self.settings.count_only {
+            return Ok(());
+        }
         let mut flipped = 0;
         if let Some(defect) = &mut self.settings.defect
             && (defect.device, &defect.kernel) == (current, &function.name)

@@ -4,10 +4,13 @@
 //! would let pass in silence. `docs/gpu.md` lists the traps, the settings and what it cannot show.
 
 mod api;
+mod counts;
 mod driver;
+mod host;
 mod machine;
 mod memory;
 mod order;
+mod peers;
 mod ptx;
 mod settings;
 #[cfg(test)]

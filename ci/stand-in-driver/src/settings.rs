@@ -1,5 +1,6 @@
 //! The machine that is imitated.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
 pub struct Settings {
@@ -13,6 +14,12 @@ pub struct Settings {
     pub defect: Option<Defect>,
     /// The log with which every module fails to compile.
     pub jit_error: Option<String>,
+    /// Devices come in groups of this many, and only those of one group can be peers.
+    pub peers: usize,
+    /// Where the counts are written.
+    pub counts: Option<PathBuf>,
+    /// Whether it only counts: every device is like the first, no kernel runs, and all results are 0.
+    pub count_only: bool,
 }
 
 /// A device on which one kernel flips the lowest bit of all that it stores: `DEVICE:KERNEL:AFTER`.
@@ -44,6 +51,9 @@ impl Default for Settings {
             capability: 75,
             defect: None,
             jit_error: None,
+            peers: usize::MAX,
+            counts: None,
+            count_only: false,
         }
     }
 }
@@ -58,16 +68,27 @@ impl Settings {
             capability: variable("STAND_IN_CAPABILITY").unwrap_or(default.capability),
             defect: variable("STAND_IN_DEFECT"),
             jit_error: variable("STAND_IN_JIT_ERROR"),
+            peers: variable("STAND_IN_PEERS").unwrap_or(default.peers).max(1),
+            counts: variable("STAND_IN_COUNTS"),
+            count_only: variable("STAND_IN_COUNT_ONLY").unwrap_or(default.count_only),
         }
     }
 
     /// The devices differ, so that the host cuts and allocates the same work in different ways.
-    pub fn multiprocessors(device: usize) -> i32 {
-        [132, 1, 8][device % 3]
+    fn model(&self, device: usize) -> usize {
+        if self.count_only { 0 } else { device % 3 }
     }
 
-    pub fn has_pool(device: usize) -> bool {
-        device % 3 != 2
+    pub fn multiprocessors(&self, device: usize) -> i32 {
+        [132, 1, 8][self.model(device)]
+    }
+
+    pub fn has_pool(&self, device: usize) -> bool {
+        self.model(device) != 2
+    }
+
+    pub fn are_peers(&self, [a, b]: [usize; 2]) -> bool {
+        a != b && a / self.peers == b / self.peers
     }
 }
 

@@ -243,3 +243,43 @@ fn memory_that_runs_out_or_is_never_freed() {
     rig.driver.release(1).unwrap();
     traps(rig.driver.release(0), Kind::Misuse, "512 bytes were never freed");
 }
+
+#[test]
+fn locked_host_memory_that_changes_before_its_copy_has_ended() {
+    let mut rig = Rig::new();
+    let host = rig.driver.host.allocate(1);
+    // SAFETY: the driver keeps this one word allocated.
+    let upload =
+        |rig: &mut Rig, to| rig.driver.upload(0, 0, to, &unsafe { &*host.cast::<[u32; 1]>() }[..]);
+    let output = rig.output;
+    upload(&mut rig, output).unwrap();
+    rig.driver.synchronize(0, 0).unwrap();
+    upload(&mut rig, output + 4).unwrap();
+    // SAFETY: as above.
+    unsafe { host.write(7) };
+    traps(rig.driver.synchronize(0, 0), Kind::Unordered, "host memory is changed");
+    upload(&mut rig, output + 8).unwrap();
+    traps(rig.driver.host.free(host.addr()), Kind::Unordered, "host memory is freed");
+}
+
+#[test]
+fn a_copy_with_ordinary_host_memory_counts_as_one_wait() {
+    let mut rig = Rig::new();
+    assert_eq!(rig.driver.counts.host_syncs, 1);
+    rig.driver.download(0, 0, rig.input, WORDS).unwrap();
+    rig.driver.synchronize(0, 0).unwrap();
+    assert_eq!(rig.driver.counts.host_syncs, 2);
+}
+
+#[test]
+fn pool_memory_goes_through_the_host_until_the_pool_gives_access() {
+    let mut rig = Rig::new();
+    rig.follow(1);
+    rig.driver.peers.enable_context(&rig.driver.settings, [1, 0]).unwrap();
+    rig.copy_to_second_device().unwrap();
+    rig.driver.peers.enable_pool(&rig.driver.settings, [1, 0]).unwrap();
+    rig.copy_to_second_device().unwrap();
+    assert_eq!((rig.driver.counts.peer_copies, rig.driver.counts.copies_through_host), (2, 1));
+    let apart = Settings { peers: 1, ..Settings::default() };
+    traps(rig.driver.peers.enable_context(&apart, [0, 1]), Kind::Misuse, "cannot be peers");
+}

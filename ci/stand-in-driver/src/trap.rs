@@ -19,6 +19,7 @@ pub enum Kind {
     OutOfMemory,
     NoDevice,
     Compiler,
+    AlreadyPeers,
 }
 
 impl Kind {
@@ -30,6 +31,7 @@ impl Kind {
             Self::NoDevice => 100,
             Self::Ptx | Self::Compiler => 218,
             Self::OutOfBounds | Self::OtherDevice => 700,
+            Self::AlreadyPeers => 704,
             Self::Misaligned => 716,
             Self::Unwritten | Self::Race | Self::Divergence | Self::Unordered => 719,
         }
@@ -37,7 +39,7 @@ impl Kind {
 
     /// Whether a correct program never meets it.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::OutOfMemory | Self::NoDevice | Self::Compiler)
+        !matches!(self, Self::OutOfMemory | Self::NoDevice | Self::Compiler | Self::AlreadyPeers)
     }
 
     pub fn because(self, message: impl Display) -> Trap {

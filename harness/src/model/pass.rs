@@ -125,6 +125,19 @@ impl<'a> Pass<'a> {
             .collect()
     }
 
+    /// Asks for all the parameters on each shard's device at once, so that they travel together.
+    pub fn fetch_parameters(&self, model: &Model) -> Result<()> {
+        for (shard, run) in self.shards.iter().enumerate() {
+            let device = self.device(run.replicas.start);
+            for (slot, declared) in model.tensors.iter().enumerate() {
+                if declared.role == Role::Parameter {
+                    self.shared(shard, slot).on(device)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub fn run(&self, replicas: Range<usize>) -> Run {
         Run { samples: self.bounds[replicas.start]..self.bounds[replicas.end], replicas }
     }

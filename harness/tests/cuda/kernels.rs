@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use replicheck_kernels::cuda::Driver;
 use replicheck_kernels::verify::{self, Case};
-use replicheck_kernels::{Conv, Device, DeviceKind, Groups, Kernel, Planes, Tensor, Window};
+use replicheck_kernels::{Conv, Device, DeviceKind, Groups, Kernel, Map, Planes, Tensor, Window};
 
 crate::tests![
     every_kernel_on_awkward_shapes,
@@ -14,6 +14,7 @@ crate::tests![
     weight_gradients_of_many_leaves,
     channels_in_many_steps_and_parts,
     copies_between_every_two_devices,
+    more_small_work_than_may_wait,
     empty_tensors_and_large_digests,
     threads_may_share_the_devices,
     a_size_past_the_limit_is_refused,
@@ -118,6 +119,19 @@ fn copies_between_every_two_devices() {
     let parts = GPUS.each_ref().map(|gpu| gpu.upload(&bits.map(f32::from_bits)).unwrap());
     let whole = GPUS[1].concat(&parts).unwrap().download().unwrap();
     assert_eq!(Vec::from_iter(whole.into_iter().map(f32::to_bits)), bits.repeat(3));
+}
+
+/// Each step needs the one before it, from another device, and nothing is read until the end.
+fn more_small_work_than_may_wait() {
+    let results = |devices: [&Device; 3]| {
+        let mut tensors = vec![devices[0].upload(&[1.0, -0.5, 3.0, 0.25, 7.0]).unwrap()];
+        for step in 0..600 {
+            let last = tensors[step].on(devices[step % 3]).unwrap();
+            tensors.push(last.zip(Map::Blend(0.9, 0.11), &tensors[step / 2]).unwrap());
+        }
+        Tensor::read(&tensors, []).unwrap()
+    };
+    assert_eq!(results(GPUS.each_ref()), results([&Device::portable(); 3]));
 }
 
 fn empty_tensors_and_large_digests() {

@@ -1,5 +1,6 @@
 //! The CUDA device on the stand-in driver: the real host code and the shipped PTX, with no GPU.
 
+mod counts;
 mod doctor;
 mod kernels;
 mod nightly;
@@ -36,7 +37,7 @@ fn main() -> ExitCode {
             Ok(Completion::Completed)
         })
     };
-    let trials = [kernels::TESTS, doctor::TESTS, scenarios::TESTS, nightly::TESTS]
+    let trials = [kernels::TESTS, doctor::TESTS, scenarios::TESTS, nightly::TESTS, counts::TESTS]
         .into_iter()
         .flatten()
         .map(trial)

@@ -1,7 +1,7 @@
 //! One GPU's context, and the one stream that orders all work on it.
 
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::result::stream::StreamKind;
 use cudarc::driver::result::{self, device, event, mem_pool, primary_ctx, stream};
@@ -12,6 +12,7 @@ use cudarc::driver::sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
 use cudarc::driver::{DriverError, sys};
 
 use super::driver::{Driver, explain};
+use super::staging::Staging;
 use crate::{Error, Result};
 
 /// The compute capability that the PTX targets.
@@ -25,7 +26,10 @@ pub struct Context {
     pub pooled: bool,
     pub handle: sys::CUcontext,
     pub stream: sys::CUstream,
-    device: sys::CUdevice,
+    pub device: sys::CUdevice,
+    staging: Mutex<Staging>,
+    /// The GPUs that it has copied from.
+    peers: Mutex<Vec<sys::CUdevice>>,
 }
 
 // SAFETY: the driver's functions are thread-safe, and `call` binds the context to each thread.
@@ -64,9 +68,12 @@ impl Context {
             handle: unsafe { primary_ctx::retain(device) }.map_err(failed)?,
             stream: std::ptr::null_mut(),
             device,
+            staging: Mutex::new(Staging::NONE),
+            peers: Mutex::default(),
         };
         context.stream =
             context.call("make a stream", || stream::create(StreamKind::NonBlocking))?;
+        *context.staging() = context.call("lock host memory", Staging::allocate)?;
         if context.pooled {
             context.keep_freed_memory()?;
         }
@@ -102,8 +109,24 @@ impl Context {
 
     /// Waits for all that the stream was given. This is where a kernel's fault shows.
     pub fn finish(&self) -> Result<()> {
+        // Locked first, so that no upload begins between the wait and the clearing.
+        let mut staging = self.staging();
         // SAFETY: the stream lives as long as `self`.
-        self.call("finish its work", || unsafe { stream::synchronize(self.stream) })
+        self.call("finish its work", || unsafe { stream::synchronize(self.stream) })?;
+        staging.clear();
+        Ok(())
+    }
+
+    pub fn staging(&self) -> MutexGuard<'_, Staging> {
+        self.staging.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether this is the first time that it is asked about that GPU.
+    pub fn is_new_peer(&self, other: &Self) -> bool {
+        let mut peers = self.peers.lock().unwrap_or_else(PoisonError::into_inner);
+        let new = !peers.contains(&other.device);
+        peers.extend(new.then_some(other.device));
+        new
     }
 
     /// Marks all that the stream has been given so far.
@@ -128,6 +151,8 @@ impl Drop for Context {
     fn drop(&mut self) {
         if !self.stream.is_null() {
             let _ = self.finish();
+            let staging = std::mem::replace(&mut *self.staging(), Staging::NONE);
+            let _ = self.call("free host memory", || staging.free());
             // SAFETY: whatever used the stream held this context, and is gone.
             let _ = self.call("end its stream", || unsafe { stream::destroy(self.stream) });
         }

@@ -29,9 +29,44 @@ fn map_arguments(map: Map) -> (u32, [f32; 2]) {
     }
 }
 
+mirrored! {
+    /// A function of each element, as the kernel `map` takes it.
+    pub struct Function {
+        number: u32,
+        constants: [f32; 2],
+    }
+
+    pub struct MapJob {
+        inputs: [Address; 2],
+        output: Address,
+        function: Function,
+    }
+
+    pub struct UpdateJob {
+        inputs: [Address; 5],
+        outputs: [Address; 4],
+        step: Step,
+    }
+}
+
+impl From<Map> for Function {
+    fn from(map: Map) -> Self {
+        let (number, constants) = map_arguments(map);
+        Self { number, constants }
+    }
+}
+
+impl Function {
+    /// a + 0, which is the sum of one term: it turns −0 into +0.
+    pub const PLUS_ZERO: Self = Self { number: 17, constants: [0.0; 2] };
+
+    pub fn job(self, inputs: &[Address], output: Address) -> MapJob {
+        MapJob { inputs: Address::padded(inputs), output, function: self }
+    }
+}
+
 pub fn map(gpu: &Gpu, map: Map, len: usize, inputs: &[Address], output: Address) -> Result<()> {
-    let (function, constants) = map_arguments(map);
-    gpu.launch_fours("map", len, &[&Address::padded::<2>(inputs), &output, &function, &constants])
+    gpu.launch_jobs("map", &[(len, Function::from(map).job(inputs, output))])
 }
 
 mirrored! {
@@ -70,15 +105,9 @@ impl From<Update> for Step {
     }
 }
 
-pub fn update(
-    gpu: &Gpu,
-    update: Update,
-    len: usize,
-    inputs: &[Address],
-    outputs: &[Address],
-) -> Result<()> {
-    let (inputs, outputs) = (Address::padded::<5>(inputs), Address::padded::<4>(outputs));
-    gpu.launch_fours("update", len, &[&inputs, &outputs, &Step::from(update)])
+pub fn update_job(update: Update, inputs: &[Address], outputs: &[Address]) -> UpdateJob {
+    let (inputs, outputs) = (Address::padded(inputs), Address::padded(outputs));
+    UpdateJob { inputs, outputs, step: update.into() }
 }
 
 pub fn gather(gpu: &Gpu, rows: &[u32], width: usize, tensors: &[Address]) -> Result<()> {

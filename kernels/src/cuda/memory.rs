@@ -1,6 +1,5 @@
 //! Memory on a GPU, and copies to it, from it and between two.
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytemuck::Pod;
@@ -16,6 +15,32 @@ pub struct Buffer {
     address: Address,
     /// The end of each other stream's last copy from it.
     readers: Mutex<Vec<Mark>>,
+}
+
+/// An element of a buffer, which it keeps alive.
+pub struct Place {
+    buffer: Arc<Buffer>,
+    start: usize,
+}
+
+impl From<Buffer> for Place {
+    fn from(buffer: Buffer) -> Self {
+        Self { buffer: Arc::new(buffer), start: 0 }
+    }
+}
+
+impl Place {
+    pub fn add(&self, elements: usize) -> Self {
+        Self { buffer: self.buffer.clone(), start: self.start + elements }
+    }
+
+    pub fn address(&self) -> Address {
+        self.buffer.address.add(self.start)
+    }
+
+    pub fn download(&self, len: usize) -> Result<Vec<f32>> {
+        self.buffer.download(self.start, len)
+    }
 }
 
 impl Buffer {
@@ -36,28 +61,48 @@ impl Buffer {
 
     pub fn upload<T: Pod>(context: &Arc<Context>, values: &[T]) -> Result<Self> {
         let buffer = Self::new(context, size_of_val(values) / ELEMENT)?;
-        if !values.is_empty() {
-            // SAFETY: the buffer has the size of `values`, which outlive the copy: the driver does
-            // not promise to have read them on return, so the stream is waited for.
-            context.call("take data from the host", || unsafe {
-                result::memcpy_htod_async(buffer.address.0, values, context.stream)
-            })?;
+        let bytes: &[u8] = bytemuck::cast_slice(values);
+        if bytes.is_empty() {
+            return Ok(buffer);
+        }
+        let mut staging = context.staging();
+        let staged = staging.put(bytes);
+        // SAFETY: the buffer has the size of the source, which outlives the copy: staged bytes stay
+        // until the stream has finished, and for any others the stream is waited for here.
+        let copied = context.call("take data from the host", || unsafe {
+            result::memcpy_htod_async(buffer.address.0, staged.unwrap_or(bytes), context.stream)
+        });
+        let must_wait = staged.is_none();
+        drop(staging);
+        copied?;
+        if must_wait {
             context.finish()?;
         }
         Ok(buffer)
+    }
+
+    /// The parts, each a place and a length, end to end. They may lie on other GPUs.
+    pub fn concat(context: &Arc<Context>, parts: &[(Place, usize)]) -> Result<Self> {
+        let whole = Self::new(context, parts.iter().map(|(_, len)| len).sum())?;
+        let mut filled = 0;
+        for (part, len) in parts {
+            whole.copy_from(filled, part, *len)?;
+            filled += len;
+        }
+        Ok(whole)
     }
 
     pub fn address(&self) -> Address {
         self.address
     }
 
-    /// `count` values that begin at element `start`.
-    pub fn download<T: Pod>(&self, start: usize, count: usize) -> Result<Vec<T>> {
+    /// `count` elements that begin at `start`.
+    pub fn download(&self, start: usize, count: usize) -> Result<Vec<f32>> {
         let mut values = bytemuck::try_zeroed_vec(count)
             .map_err(|()| Error::Device(format!("the host has no memory for {count} elements")))?;
         if count > 0 {
             let (context, from) = (&self.context, self.address.add(start));
-            // SAFETY: any bits are a `T`, and `values` is not touched until the copy has ended.
+            // SAFETY: any bits are an `f32`, and `values` is not touched until the copy has ended.
             context.call("give data to the host", || unsafe {
                 result::memcpy_dtoh_async(&mut values, from.0, context.stream)
             })?;
@@ -66,11 +111,11 @@ impl Buffer {
         Ok(values)
     }
 
-    /// Fills the elements from `start` on with part of `source`, which may lie on another GPU.
-    pub fn copy_from(&self, start: usize, source: &Self, part: Range<usize>) -> Result<()> {
+    /// Fills `len` elements from `start` on with those at `from`, which may lie on another GPU.
+    pub fn copy_from(&self, start: usize, from: &Place, len: usize) -> Result<()> {
+        let source = &from.buffer;
         let (here, there) = (&self.context, &source.context);
-        let (to, from) = (self.address.add(start).0, source.address.add(part.start).0);
-        let bytes = part.len() * ELEMENT;
+        let (to, from, bytes) = (self.address.add(start).0, from.address().0, len * ELEMENT);
         if bytes == 0 {
             return Ok(());
         }
@@ -80,7 +125,6 @@ impl Buffer {
                 result::memcpy_dtod_async(to, from, bytes, here.stream)
             });
         }
-        // Peer access is left off: the driver then finds a way between any two GPUs.
         here.follow(&there.mark()?)?;
         // SAFETY: the copy follows what wrote the source, and freeing the source follows the copy.
         here.call(format_args!("copy from {}", there.name), || unsafe {

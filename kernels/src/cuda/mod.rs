@@ -7,23 +7,29 @@ mod arguments;
 mod channel;
 mod context;
 mod conv;
+mod deferred;
 mod digest;
 mod driver;
 mod elementwise;
+mod jobs;
 mod memory;
 mod norm;
+mod peers;
 mod pool;
 mod product;
 mod program;
+mod staging;
 mod tiles;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use crate::device::{Backend, Memory, View};
-use crate::{Device, DeviceKind, Error, Kernel, Result, Window};
+use crate::device::{Backend, Memory, Read, View};
+use crate::{Device, DeviceKind, Error, Kernel, Planes, Result, Window};
 use arguments::Address;
 use context::Context;
+use deferred::{Part, Value, Waiting, Work, places};
 pub use driver::{Driver, Version};
+use elementwise::Function;
 use memory::Buffer;
 use program::Program;
 
@@ -50,15 +56,23 @@ impl Driver {
 
 fn load(context: Context) -> Result<Device> {
     let context = Arc::new(context);
-    Ok(Device(Arc::new(Gpu { program: Program::load(&context)?, context })))
+    let (program, waiting) = (Program::load(&context)?, Waiting::default());
+    let gpu = Arc::new_cyclic(|this| Gpu { context, program, waiting, this: this.clone() });
+    Ok(Device(gpu))
 }
 
 struct Gpu {
     context: Arc<Context>,
     program: Program,
+    waiting: Waiting,
+    this: Weak<Gpu>,
 }
 
 impl Gpu {
+    fn shared(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a GPU that is in use is alive")
+    }
+
     /// Room for `len` elements.
     fn allocate(&self, len: usize) -> Result<Buffer> {
         Buffer::new(&self.context, len)
@@ -83,10 +97,7 @@ impl Gpu {
     fn run(&self, kernel: &Kernel, inputs: &[Address], outputs: &[Address]) -> Result<()> {
         let tensors = &[inputs, outputs].concat()[..];
         match *kernel {
-            Kernel::Map { map, len } => elementwise::map(self, map, len, inputs, outputs[0]),
-            Kernel::Update { update, len } => {
-                elementwise::update(self, update, len, inputs, outputs)
-            }
+            Kernel::Map { .. } | Kernel::Update { .. } => unreachable!("these are deferred"),
             Kernel::Gather { ref rows, width, .. } => {
                 elementwise::gather(self, rows, width, tensors)
             }
@@ -131,8 +142,14 @@ impl Gpu {
     }
 }
 
-fn address(view: &View) -> Result<Address> {
-    Ok(view.memory::<Buffer>()?.address().add(view.range.start))
+/// The kernel as element-wise work, which can share a launch with other such work.
+fn deferrable(kernel: &Kernel) -> Option<Work> {
+    match *kernel {
+        Kernel::Map { map, .. } => Some(Work::Map(map.into())),
+        Kernel::Update { update, .. } => Some(Work::Update(update)),
+        Kernel::Sum(Planes { samples: 1, size: 1, .. }) => Some(Work::Map(Function::PLUS_ZERO)),
+        _ => None,
+    }
 }
 
 impl Backend for Gpu {
@@ -145,34 +162,41 @@ impl Backend for Gpu {
     }
 
     fn upload(&self, values: &[f32]) -> Result<Memory> {
-        Ok(Box::new(Buffer::upload(&self.context, values)?))
+        Ok(Box::new(Value::ready(self, Buffer::upload(&self.context, values)?)))
     }
 
     fn download(&self, view: View) -> Result<Vec<f32>> {
-        view.memory::<Buffer>()?.download(view.range.start, view.range.len())
+        let (place, len) = places(&Part::of(&[view])?)?.remove(0);
+        place.download(len)
     }
 
     fn concat(&self, parts: &[View]) -> Result<Memory> {
-        let whole = self.allocate(parts.iter().map(|part| part.range.len()).sum())?;
-        let mut filled = 0;
-        for part in parts {
-            whole.copy_from(filled, part.memory()?, part.range.clone())?;
-            filled += part.range.len();
-        }
-        Ok(Box::new(whole))
+        Ok(Box::new(self.concat_parts(Part::of(parts)?)?))
     }
 
     fn launch(&self, kernel: &Kernel, inputs: &[View]) -> Result<Vec<Memory>> {
         let (input_lens, output_lens) = kernel.signature();
         input_lens.iter().chain(&output_lens).try_for_each(|&len| self.check_size(len))?;
-        let outputs = output_lens.iter().map(|&len| self.allocate(len));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
-        let inputs = inputs.iter().map(address).collect::<Result<Vec<_>>>()?;
-        self.run(kernel, &inputs, &outputs.iter().map(Buffer::address).collect::<Vec<_>>())?;
+        let inputs = Part::of(inputs)?;
+        let outputs = if let Some(work) = deferrable(kernel) {
+            self.defer(work, inputs, output_lens.len())?
+        } else {
+            let inputs = Vec::from_iter(places(&inputs)?.iter().map(|(place, _)| place.address()));
+            let outputs = output_lens.iter().map(|&len| self.allocate(len));
+            let outputs = outputs.collect::<Result<Vec<_>>>()?;
+            self.run(kernel, &inputs, &outputs.iter().map(Buffer::address).collect::<Vec<_>>())?;
+            outputs.into_iter().map(|output| Value::ready(self, output)).collect()
+        };
         Ok(outputs.into_iter().map(|output| Box::new(output) as Memory).collect())
     }
 
     fn digests(&self, views: &[View]) -> Result<Vec<u64>> {
-        digest::digests(self, views)
+        Ok(self.read(views, &[])?.digests)
+    }
+
+    fn read(&self, hashed: &[View], copied: &[View]) -> Result<Read> {
+        let places = places(&Part::of(&[hashed, copied].concat())?)?;
+        let (hashed, copied) = places.split_at(hashed.len());
+        digest::read(self, hashed, copied)
     }
 }

@@ -16,6 +16,8 @@ pub struct Case {
     inputs: Vec<Vec<f32>>,
     /// How far into its allocation each input begins.
     offsets: Vec<usize>,
+    /// Whether an element-wise kernel runs beside others.
+    in_company: bool,
     /// The portable outputs, worked out once for all devices.
     expected: OnceLock<Vec<Vec<f32>>>,
 }
@@ -43,7 +45,8 @@ impl Case {
         make_valid(&kernel, &mut inputs, &mut dice);
         let sliced = dice.one_in(3);
         let offsets = lengths.iter().map(|_| if sliced { dice.within(0..=5) } else { 0 }).collect();
-        Self { kernel, flavour, inputs, offsets, expected: OnceLock::new() }
+        let in_company = seed % 2 == 1;
+        Self { kernel, flavour, inputs, offsets, in_company, expected: OnceLock::new() }
     }
 
     /// What it runs.
@@ -68,10 +71,13 @@ impl Case {
     pub fn check(&self, device: &Device) -> Result<()> {
         let inputs = self.upload(device)?;
         let outputs = device.launch(&self.kernel, &inputs.iter().collect::<Vec<_>>())?;
+        let beginnings = self.launch_on_beginnings(device, &inputs)?;
         let values: Vec<&[f32]> = self.inputs.iter().map(Vec::as_slice).collect();
         let expected = self.expected.get_or_init(|| portable::run(&self.kernel, &values));
-        for (output, (expected, found)) in expected.iter().zip(&outputs).enumerate() {
-            compare(&self.kernel, output, expected, found)?;
+        for outputs in [&outputs].into_iter().chain(&beginnings) {
+            for (output, (expected, found)) in expected.iter().zip(outputs).enumerate() {
+                compare(&self.kernel, output, &expected[..found.len()], found)?;
+            }
         }
         let pairs = || inputs.iter().chain(&outputs).zip(self.inputs.iter().chain(expected));
         Tensor::prepare_digests(pairs().map(|(tensor, _)| tensor))?;
@@ -81,6 +87,22 @@ impl Case {
             }
         }
         Ok(())
+    }
+
+    /// For half the element-wise cases, the outputs for the first few elements, and for the first
+    /// third. A GPU runs these in one launch with the case itself.
+    fn launch_on_beginnings(&self, device: &Device, inputs: &[Tensor]) -> Result<Vec<Vec<Tensor>>> {
+        let whole = inputs[0].len();
+        let launch = |len: usize| {
+            let kernel = match self.kernel {
+                Kernel::Map { map, .. } => Kernel::Map { map, len },
+                Kernel::Update { update, .. } => Kernel::Update { update, len },
+                _ => return None,
+            };
+            let inputs = Vec::from_iter(inputs.iter().map(|input| input.slice(0..len)));
+            self.in_company.then(|| device.launch(&kernel, &Vec::from_iter(&inputs)))
+        };
+        [whole.min(3), whole.div_ceil(3)].into_iter().filter_map(launch).collect()
     }
 }
 

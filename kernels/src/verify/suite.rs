@@ -68,7 +68,7 @@ fn tiled_kernels() -> impl Iterator<Item = Kernel> {
     })
 }
 
-/// Both variants of each momentum, and a last thread with three elements.
+/// Both variants of each momentum, a last thread with three elements, and sums of one term.
 fn rare_kernels() -> impl Iterator<Item = Kernel> {
     let methods = [false, true].into_iter().flat_map(|variant| {
         [
@@ -81,22 +81,33 @@ fn rare_kernels() -> impl Iterator<Item = Kernel> {
         Kernel::Update { update, len: 403 }
     });
     let planes = Planes { samples: 3, channels: 5, size: 49 };
-    updates.chain([
+    let one_term = std::iter::repeat_n(Kernel::Sum(Planes::rows(1027, 1)), 8);
+    updates.chain(one_term).chain([
         Kernel::Normalize { planes, relu: true },
         Kernel::NormalizeBackward { planes, count: 147, relu: true },
     ])
 }
 
-/// Copies results from one device to another, with each source freed, and its memory wanted again,
-/// as soon as its copy has been asked for.
+/// Copies results from one device to another, alone and several together. Each source is freed, and
+/// its memory wanted again, as soon as its copy has been started.
 pub fn check_copies(from: &Device, to: &Device) -> Result<()> {
     let values = Dice::new(0, 0).values(Flavour::Ordinary, 100_003);
     let source = from.upload(&values)?;
-    let factors = [2.0, 3.0, 5.0, 7.0];
-    let copy = |factor| source.map(Map::Scale(factor))?.slice(1..values.len()).on(to);
-    let copies = factors.into_iter().map(copy).collect::<Result<Vec<_>>>()?;
-    for (copy, factor) in copies.iter().zip(factors) {
-        if !copy.download()?.into_iter().eq(values[1..].iter().map(|value| value * factor)) {
+    let rounds: [&[(f32, usize)]; 3] =
+        [&[(2.0, 100_003)], &[(3.0, 100_003), (5.0, 2), (7.0, 4100)], &[(11.0, 100_002)]];
+    let mut copies = Vec::new();
+    for round in rounds {
+        let results = round.iter().map(|&(factor, _)| source.map(Map::Scale(factor)));
+        let results = results.collect::<Result<Vec<_>>>()?;
+        for (result, &(factor, end)) in results.into_iter().zip(round) {
+            copies.push((result.slice(1..end).on(to)?, factor, end));
+        }
+        // A GPU starts its copies when a kernel needs one of them.
+        let (last, ..) = &copies[copies.len() - 1];
+        to.launch(&Kernel::Spread { planes: 1, size: 1 }, &[&last.slice(0..1)])?;
+    }
+    for (copy, factor, end) in copies {
+        if !copy.download()?.into_iter().eq(values[1..end].iter().map(|value| value * factor)) {
             return Err(Error::Device(format!("a result of {from:?} reached {to:?} changed")));
         }
     }

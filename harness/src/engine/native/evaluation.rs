@@ -116,9 +116,10 @@ impl Native<'_> {
             };
             let mut pass = Pass::new(model, mode, layout, vec![held.to_vec()]);
             pass.trace = (traced && layers.is_none()).then(Vec::new);
+            pass.fetch_parameters(model)?;
             let x = samples.inputs(&pass, chunk)?;
             let (y, _) = model.layers.forward(&mut pass, x, false)?;
-            let (more, _) = samples.score(job.settings.loss, &pass, chunk, &y, None)?;
+            let more = samples.score(job.settings.loss, &pass, chunk, &y, None)?.0.read([])?;
             scores.losses.extend(more.losses);
             scores.hits.extend(more.hits);
             outputs.extend_from_slice(y.pieces());

@@ -63,15 +63,21 @@ impl Engine for Native<'_> {
                 self.train(job, replicas, feeds, *overflow_on, trace)
             }
             Call::Forward(feed) => self.forward(job, replicas, feed, trace),
-            Call::Eval(eval) => self.evaluate(job, replicas, *eval, trace),
-        }?;
-        let arrays = replicas.state.replicas.iter().flat_map(|tensors| tensors.values());
-        Ok(Tensor::prepare_digests(arrays.filter_map(resident::tensor))?)
+            Call::Eval(eval) => {
+                self.evaluate(job, replicas, *eval, trace)?;
+                Ok(Tensor::prepare_digests(on_devices(&replicas.state))?)
+            }
+        }
     }
 
     fn checks(&self) -> Vec<Check> {
         Vec::from_iter(self.checked.then(|| against_cpu(Finding::new(Verdict::Equal))))
     }
+}
+
+/// The tensors whose digests are wanted after each call.
+fn on_devices(state: &State) -> impl Iterator<Item = &Tensor> {
+    state.replicas.iter().flat_map(|tensors| tensors.values()).filter_map(resident::tensor)
 }
 
 /// The check of `--against cpu`.

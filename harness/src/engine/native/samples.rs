@@ -26,6 +26,26 @@ pub struct Scores {
     pub hits: Vec<f64>,
 }
 
+/// [`Scores`] that are still on the devices, so that nothing has waited for them.
+pub struct PendingScores {
+    losses: Vec<Tensor>,
+    hits: Vec<Tensor>,
+    /// What each of `losses` is still to be divided by.
+    divisor: f64,
+}
+
+impl PendingScores {
+    /// Brings them to the host. The same wait for each device gives the digests of `hashed`.
+    pub fn read<'a>(&'a self, hashed: impl IntoIterator<Item = &'a Tensor>) -> Result<Scores> {
+        let values = Tensor::read(self.losses.iter().chain(&self.hits), hashed)?;
+        let (losses, hits) = values.split_at(self.losses.len());
+        Ok(Scores {
+            losses: losses.iter().flatten().map(|&loss| f64::from(loss) / self.divisor).collect(),
+            hits: hits.iter().flatten().map(|&hit| f64::from(hit)).collect(),
+        })
+    }
+}
+
 /// The mean in `f64`, in the order given; 0 of nothing.
 pub fn mean(values: &[f64]) -> f32 {
     if values.is_empty() { 0.0 } else { (values.iter().sum::<f64>() / values.len() as f64) as f32 }
@@ -77,7 +97,7 @@ impl<'a> Samples<'a> {
         chosen: &[u32],
         y: &Batch,
         weights: Option<&[f64]>,
-    ) -> Result<(Scores, Option<Batch>)> {
+    ) -> Result<(PendingScores, Option<Batch>)> {
         let width = y.width();
         let factors = |factor: f64| {
             let factors = weights
@@ -99,10 +119,7 @@ impl<'a> Samples<'a> {
                     hits.push(hit);
                     Ok(gradient)
                 })?;
-                Ok((
-                    Scores { losses: download(&losses)?, hits: download(&hits)? },
-                    weights.map(|_| gradient),
-                ))
+                Ok((PendingScores { losses, hits, divisor: 1.0 }, weights.map(|_| gradient)))
             }
             Loss::Mse => {
                 let errors = match &self.data.targets {
@@ -115,22 +132,15 @@ impl<'a> Samples<'a> {
                 let squares = errors.transform(|_, errors, samples| {
                     sums(Planes::rows(samples, width), errors, Some(errors))
                 })?;
-                let losses =
-                    download(squares.pieces())?.iter().map(|sum| sum / width as f64).collect();
+                let (losses, divisor) = (squares.pieces().to_vec(), width as f64);
                 let factors = weights.map(|_| factors(2.0 / width as f64)).transpose()?;
                 let gradient = factors.map(|factors| {
                     errors.transform(|shard, errors, _| {
                         scale_planes(errors, &factors.pieces()[shard])
                     })
                 });
-                Ok((Scores { losses, hits: Vec::new() }, gradient.transpose()?))
+                Ok((PendingScores { losses, hits: Vec::new(), divisor }, gradient.transpose()?))
             }
         }
     }
-}
-
-/// Small tensors end to end on the host, at the cost of one wait.
-pub fn download(tensors: &[Tensor]) -> Result<Vec<f64>> {
-    let Some(first) = tensors.first() else { return Ok(Vec::new()) };
-    Ok(first.device().concat(tensors)?.download()?.into_iter().map(f64::from).collect())
 }

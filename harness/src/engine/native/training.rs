@@ -3,8 +3,8 @@
 use replicheck_kernels::Tensor;
 use replicheck_kernels::collective::add;
 
-use super::samples::mean;
-use super::{Native, enter, holding, shares_statistics, update};
+use super::samples::{PendingScores, mean};
+use super::{Native, enter, holding, on_devices, shares_statistics, update};
 use crate::Result;
 use crate::engine::{Feed, Replicas, Spread, Trace};
 use crate::model::{Layer, Layout, Mode, Pass};
@@ -31,7 +31,8 @@ impl Native<'_> {
         trace: Trace,
     ) -> Result<()> {
         enter(job, replicas, job.settings.sync_gradients, true);
-        self.pass(job, replicas, feed, None, trace).map(drop)
+        let (_, scores) = self.pass(job, replicas, feed, None, trace)?;
+        read_results(replicas, feed, &scores)
     }
 
     pub(super) fn train(
@@ -49,18 +50,20 @@ impl Native<'_> {
             .iter()
             .map(|tensors| tensors.get(names::SCALE).map_or(Ok(1.0), Array::number));
         let weighting = Weighting { scales: scales.collect::<Result<_>>()?, overflow_on };
-        let mut sums = Gradients::new();
+        let (mut sums, mut last) = (Gradients::new(), None);
         for (index, feed) in feeds.iter().enumerate() {
             enter(job, replicas, job.settings.sync_gradients, index + 1 == feeds.len());
-            let gradients =
+            let (gradients, scores) =
                 self.pass(job, replicas, feed, Some(&weighting), trace.as_deref_mut())?;
             sums = if index == 0 { gradients } else { accumulated(sums, gradients)? };
+            last = Some((feed, scores));
         }
         self.give_gradients(job, &mut replicas.state, sums)?;
-        update::after_backward(&self.plan.model, job, replicas)
+        update::after_backward(&self.plan.model, job, replicas)?;
+        last.map_or(Ok(()), |(feed, scores)| read_results(replicas, feed, &scores))
     }
 
-    /// One batch forward, and backward if its losses are weighted.
+    /// One batch forward, and backward if its losses are weighted. It waits for no device.
     fn pass(
         &self,
         job: &Job,
@@ -68,7 +71,7 @@ impl Native<'_> {
         feed: &Feed,
         weighting: Option<&Weighting>,
         trace: Trace,
-    ) -> Result<Gradients> {
+    ) -> Result<(Gradients, PendingScores)> {
         let (model, settings) = (&*self.plan.model, &job.settings);
         let mode = Mode {
             training: true,
@@ -95,6 +98,7 @@ impl Native<'_> {
         pass.trace = trace.is_some().then(Vec::new);
         let shared_statistics = trace.is_some() && shares_statistics(&replicas.state)?;
 
+        pass.fetch_parameters(model)?;
         let x = self.training.inputs(&pass, &feed.samples)?;
         let (y, backward) = model.layers.forward(&mut pass, x, false)?;
         let weights = weighting
@@ -108,11 +112,11 @@ impl Native<'_> {
         holding::release(model, &pass.held, &mut replicas.state);
         for (replica, tensors) in replicas.state.replicas.iter_mut().enumerate() {
             let own = pass.run(replica..replica + 1).samples;
-            let rows = (!own.is_empty()).then(|| y.rows(own.clone())).transpose()?;
+            let rows = (!own.is_empty()).then(|| y.rows(own)).transpose()?;
             tensors.insert(names::OUTPUT.into(), holding::output(model, rows));
-            tensors.insert(names::LOSS.into(), Array::from_f32(&[], &[mean(&scores.losses[own])]));
+            // This gives the name its place in the order. `read_results` sets the value.
+            tensors.insert(names::LOSS.into(), Array::from_f32(&[], &[f32::NAN]));
         }
-        replicas.spread = Spread::Parts { loss: mean(&scores.losses) };
         if let Some(trace) = trace {
             trace.push(PassTrace {
                 samples: feed.samples.iter().map(|&sample| sample as usize).collect(),
@@ -124,7 +128,7 @@ impl Native<'_> {
                 shared_statistics,
             });
         }
-        Ok(pass.gradients)
+        Ok((pass.gradients, scores))
     }
 
     /// Puts each group's gradients into its replicas. A group that had no samples gets zeros.
@@ -150,6 +154,19 @@ impl Weighting {
         };
         feed.by_sample(job.divisors(&feed.parts).into_iter().enumerate().map(weight))
     }
+}
+
+/// Ends a call with one wait for each device, for the last batch's losses and the state's digests.
+fn read_results(replicas: &mut Replicas, feed: &Feed, scores: &PendingScores) -> Result<()> {
+    let losses = scores.read(on_devices(&replicas.state))?.losses;
+    let mut rest = &losses[..];
+    for (tensors, &part) in replicas.state.replicas.iter_mut().zip(&feed.parts) {
+        let own;
+        (own, rest) = rest.split_at(part);
+        tensors.insert(names::LOSS.into(), Array::from_f32(&[], &[mean(own)]));
+    }
+    replicas.spread = Spread::Parts { loss: mean(&losses) };
+    Ok(())
 }
 
 fn gradient_group(job: &Job) -> usize {

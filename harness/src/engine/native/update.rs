@@ -5,7 +5,6 @@ use replicheck_kernels::{self as kernels, Map, Planes, Tensor};
 
 use super::holding::tensor;
 use super::optimizer;
-use super::samples::download;
 use crate::Result;
 use crate::engine::Replicas;
 use crate::model::{Model, Role};
@@ -76,7 +75,8 @@ fn totals(
     of: impl Fn(&Tensor, Planes) -> kernels::Result<Tensor>,
 ) -> Result<f64> {
     let each = gradients.iter().map(|gradient| of(gradient, Planes::rows(1, gradient.len())));
-    Ok(download(&each.collect::<kernels::Result<Vec<_>>>()?)?.iter().sum())
+    let each = Tensor::read(&each.collect::<kernels::Result<Vec<_>>>()?, [])?;
+    Ok(each.into_iter().flatten().map(f64::from).sum())
 }
 
 fn scale(gradients: &mut [Tensor], factor: f64) -> Result<()> {
