@@ -1,6 +1,6 @@
 //! What is compared, and how near counts as close.
 
-use super::Distance;
+use super::{Distance, tolerance};
 use crate::state::{Array, Component, Name};
 use crate::support::pattern::Pattern;
 
@@ -27,7 +27,7 @@ impl Default for Criteria {
             only: Vec::new(),
             except: Vec::new(),
             replica: None,
-            rtol: 1e-4,
+            rtol: tolerance::RTOL,
             atol: 0.0,
             with_results: false,
             unordered_sums: false,

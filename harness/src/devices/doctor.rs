@@ -67,7 +67,7 @@ pub fn doctor(options: &DoctorOptions, progress: &dyn Progress) -> Result<Report
     Ok(Report::of_finding(
         "each device's kernels with the portable ones",
         finding,
-        passed,
+        Verdict::Equal,
         listings,
     ))
 }

@@ -1,8 +1,9 @@
 //! Differences put before the rules, with what is known of how they came about.
 
+use super::Label;
 use super::passes::Passes;
 use crate::Result;
-use crate::compare::{Criteria, Difference, Pairing, all_blocks, same};
+use crate::compare::{Criteria, Difference, Pairing, Side, all_blocks, same};
 use crate::finding::{Cause, Explanation, wording};
 use crate::state::{Array, Component, DType, Name};
 
@@ -22,7 +23,7 @@ pub(super) enum Occasion<'a> {
     /// Both took a batch through the model.
     Pass(&'a Passes),
     /// They parted earlier, and no rule could say why.
-    Aftermath,
+    Downstream,
 }
 
 /// What a load or a copy did, besides the state that it left.
@@ -39,7 +40,7 @@ pub(super) struct Load {
 /// Two states before the rules.
 pub(super) struct Case<'a> {
     pub pairing: &'a Pairing<'a>,
-    pub labels: [&'a str; 2],
+    pub labels: [Label<'a>; 2],
     pub criteria: &'a Criteria,
     pub occasion: Occasion<'a>,
     /// Every tensor that differs.
@@ -72,7 +73,7 @@ impl Claim {
 impl<'a> Case<'a> {
     pub fn new(
         pairing: &'a Pairing<'a>,
-        labels: [&'a str; 2],
+        labels: [Label<'a>; 2],
         criteria: &'a Criteria,
         occasion: Occasion<'a>,
         all: &'a [Difference],
@@ -100,11 +101,11 @@ impl<'a> Case<'a> {
     }
 
     /// The sides that may have been made from the other by some handling of its tensors.
-    pub fn derived_sides(&self) -> &'static [usize] {
+    pub fn derived_sides(&self) -> &'static [Side] {
         match self.occasion {
-            Occasion::Load(_) | Occasion::Edit { .. } => &[0],
-            Occasion::Unknown | Occasion::Start | Occasion::Pass(_) => &[0, 1],
-            Occasion::Replicas | Occasion::Aftermath => &[],
+            Occasion::Load(_) | Occasion::Edit { .. } => &[Side::Subject],
+            Occasion::Unknown | Occasion::Start | Occasion::Pass(_) => &Side::BOTH,
+            Occasion::Replicas | Occasion::Downstream => &[],
         }
     }
 
@@ -138,8 +139,8 @@ impl<'a> Case<'a> {
     }
 
     /// How the furthest off of `differences` differs, as a clause.
-    pub fn widest(&self, differences: &[Difference]) -> String {
-        let widest = wording::widest(differences);
+    pub fn describe_worst(&self, differences: &[Difference]) -> String {
+        let widest = wording::worst(differences);
         widest.map(|difference| wording::clause(difference, self.labels)).unwrap_or_default()
     }
 }

@@ -1,10 +1,11 @@
 //! Collects the series that the HTML report plots.
 
 use std::collections::HashMap;
+use std::mem::discriminant;
 
 use indexmap::IndexMap;
 
-use super::Side;
+use super::LabeledState;
 use super::attribution::Record;
 use super::attribution::timeline::{self, Kind};
 use super::case::owner;
@@ -23,8 +24,8 @@ const MAX_REPLICAS: usize = 8;
 /// Gathers what the HTML page draws, at the cost of a replay. With no `reference`, the subject's
 /// replicas are set against each other.
 pub(crate) fn charts(
-    subject: Side,
-    reference: Option<Side>,
+    subject: LabeledState,
+    reference: Option<LabeledState>,
     criteria: &Criteria,
     past: &dyn Past,
 ) -> Result<Charts> {
@@ -75,11 +76,14 @@ impl Charts {
         let mut losses = Vec::new();
         for id in std::iter::successors(Some(end), |&id| moments[id].parent()) {
             let (moment, event) = (&moments[id], record.event(id));
-            let mark = Mark { step: moment.step, event: event.name() };
+            let mark = Mark { step: moment.step, event: event.clone() };
+            let is_known = |known: &Mark| {
+                known.step == mark.step && discriminant(&known.event) == discriminant(event)
+            };
             match event {
                 Event::Train => losses.extend(moment.loss.map(|loss| (moment.step, loss))),
                 Event::Build | Event::Forward | Event::Eval => {}
-                _ if self.marks.contains(&mark) => {}
+                _ if self.marks.iter().any(is_known) => {}
                 _ => self.marks.insert(0, mark),
             }
         }
@@ -116,7 +120,7 @@ fn columns(moments: &[Moment], ends: [MomentId; 2], most: usize) -> Vec<([Moment
             Kind::Changes(changes) => changes.first().map_or(stage.after[0], |&(_, id)| id),
             _ => stage.after[0],
         };
-        let (step, event) = (moments[moment].step, moments[moment].event.name());
+        let (step, event) = (moments[moment].step, moments[moment].event.clone());
         (stage.after, Mark { step, event })
     };
     chosen.into_iter().map(column).collect()

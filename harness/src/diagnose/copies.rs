@@ -1,9 +1,9 @@
 //! Tensors in which one side holds a single value where the other's replicas hold several.
 
 use super::case::{Case, Claim, Occasion, is_telling};
-use super::replicas::split_side;
+use super::replicas::side_without_all_reduce;
 use crate::Result;
-use crate::compare::{Difference, Gap, Values, identical, same};
+use crate::compare::{Difference, Gap, Side, Values, identical, same, tolerance};
 use crate::finding::wording::{self};
 use crate::state::{Array, Component, DType, Name};
 use crate::support::text::{count, fraction};
@@ -18,7 +18,7 @@ pub(super) enum Source {
 
 /// The open tensors that `side` took from the other side's replicas in one way.
 pub(super) struct Copies {
-    pub side: usize,
+    pub side: Side,
     found: Vec<Found>,
 }
 
@@ -43,7 +43,7 @@ impl Copies {
 
     fn find(case: &Case, wanted: fn(&Source) -> bool) -> Result<Option<Self>> {
         // A step that averages its gradients gives the mean of one that does not, and is right to.
-        if split_side(case)?.is_some() {
+        if side_without_all_reduce(case)?.is_some() {
             return Ok(None);
         }
         for &side in case.derived_sides() {
@@ -89,8 +89,8 @@ impl Copies {
     /// What was lost, as a sentence.
     pub fn spread(&self, case: &Case) -> String {
         let varied = self.found.iter().filter(|found| found.varied).map(|found| &found.difference);
-        let original = case.labels[1 - self.side];
-        match wording::widest(varied) {
+        let original = case.labels[self.side.other()];
+        match wording::worst(varied) {
             None => "The replicas were equal, and rounding in the mean moved them.".into(),
             Some(Difference { name, gap: Gap::Values { dtypes, distance }, .. })
                 if dtypes[0].is_float() =>
@@ -109,12 +109,12 @@ impl Copies {
     }
 }
 
-fn sources(case: &Case, side: usize) -> Result<Vec<Found>> {
+fn sources(case: &Case, side: Side) -> Result<Vec<Found>> {
     let (mut found, mut also_means) = (Vec::new(), Vec::new());
     for difference in case.open.iter().filter(|tensor| !tensor.component().is_result()) {
         let name = &difference.name;
         let Some(own) = on_replicas(case, side, name) else { continue };
-        let Some(others) = on_replicas(case, 1 - side, name) else { continue };
+        let Some(others) = on_replicas(case, side.other(), name) else { continue };
         let held = own[0];
         let fits = |other: &&Array| other.shape() == held.shape() || held.dtype() == DType::Text;
         if others.len() < 2 || !others.iter().all(fits) || varies(&own)? {
@@ -153,7 +153,7 @@ fn sources(case: &Case, side: usize) -> Result<Vec<Found>> {
     Ok(found)
 }
 
-fn on_replicas<'a>(case: &Case<'a>, side: usize, name: &str) -> Option<Vec<&'a Array>> {
+fn on_replicas<'a>(case: &Case<'a>, side: Side, name: &str) -> Option<Vec<&'a Array>> {
     case.pairing.states[side].replicas.iter().map(|tensors| tensors.get(name)).collect()
 }
 
@@ -163,7 +163,7 @@ fn varies(arrays: &[&Array]) -> Result<bool> {
 
 fn mean_of(
     case: &Case,
-    side: usize,
+    side: Side,
     name: &Name,
     held: &Array,
     others: &[&Array],
@@ -173,7 +173,7 @@ fn mean_of(
         return Ok(Some(Source::Mean { ulps, pooled: false }));
     }
     let layer = name.strip_suffix("var").filter(|_| name.role().is_variance());
-    let means = layer.and_then(|layer| on_replicas(case, 1 - side, &format!("{layer}mean")));
+    let means = layer.and_then(|layer| on_replicas(case, side.other(), &format!("{layer}mean")));
     let Some(means) = means.filter(|means| means.iter().all(|mean| mean.shape() == held.shape()))
     else {
         return Ok(None);
@@ -190,13 +190,8 @@ fn ulps_from_mean(
     spread: &[&Array],
     dtype: DType,
 ) -> Result<Option<f64>> {
-    let (ulp, least) = match dtype {
-        DType::F64 | DType::F32 => (f64::from(f32::EPSILON), f64::from(f32::MIN_POSITIVE)),
-        DType::F16 => (half::f16::EPSILON.into(), half::f16::MIN_POSITIVE.into()),
-        _ => (half::bf16::EPSILON.into(), half::bf16::MIN_POSITIVE.into()),
-    };
-    // The sum itself is taken in f32 at least.
-    let allowed = if dtype.size() < 4 { 1.0 } else { 4.0 + (others.len() as f64).sqrt() };
+    let (ulp, least) = tolerance::ulp(dtype);
+    let allowed = tolerance::mean_ulps(dtype, others.len());
     let arrays = [held].into_iter().chain(others.iter().chain(spread).copied());
     let mut readers = arrays.map(Values::of).collect::<Result<Vec<_>>>()?;
     let mut worst: f64 = 0.0;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::Label;
 use super::attribution::timeline::{self, Kind};
 use super::case::owner;
 use crate::Result;
-use crate::compare::{Difference, Gap, Pair, Pairing, same};
+use crate::compare::{Difference, Gap, Pair, Pairing, same, tolerance};
 use crate::state::history::{Event, Moment, MomentId};
 use crate::state::{Array, Component};
 use crate::support::text::{count, grouped, number, told_apart};
@@ -54,7 +55,7 @@ pub(super) fn training_loss(
     moments: &[Moment],
     ends: [MomentId; 2],
     since: u64,
-    labels: [&str; 2],
+    labels: [Label; 2],
 ) -> Option<String> {
     let stages = timeline::align(moments, ends);
     let steps = stages.iter().filter(|stage| stage.kind == Kind::Pass).filter_map(|stage| {
@@ -63,8 +64,9 @@ pub(super) fn training_loss(
     });
     let steps: Vec<_> = steps.collect();
     let &(step, last) = steps.last()?;
-    // Means over other numbers of replicas round otherwise.
-    let near = |[a, b]: [f64; 2]| same(a, b) || (a - b).abs() <= 1e-6 * a.abs().min(b.abs());
+    let near = |[a, b]: [f64; 2]| {
+        same(a, b) || (a - b).abs() <= tolerance::SCALAR_RTOL * a.abs().min(b.abs())
+    };
     Some(match steps.iter().find(|(_, losses)| !near(*losses)) {
         None => format!("The training loss hides it, and agrees to 6 digits up to step {step}."),
         Some(&(first, _)) => {
@@ -79,7 +81,7 @@ pub(super) fn training_loss(
 }
 
 /// How the latest evaluation came out, on the pair of replicas that it parts most.
-pub(super) fn evaluation(pairing: &Pairing, labels: [&str; 2]) -> Result<Option<String>> {
+pub(super) fn evaluation(pairing: &Pairing, labels: [Label; 2]) -> Result<Option<String>> {
     let mut worst: Option<(f64, Pair, [&Array; 2])> = None;
     for &pair in &pairing.pairs {
         let [Some(a), Some(b)] = pairing.arrays("output", pair) else { return Ok(None) };
@@ -96,7 +98,7 @@ pub(super) fn evaluation(pairing: &Pairing, labels: [&str; 2]) -> Result<Option<
     let labels = if within {
         pair.map(|replica| format!("replica {replica}"))
     } else {
-        labels.map(String::from)
+        labels.map(|label| label.to_string())
     };
     let place = match pair[0].max(pair[1]) {
         replica @ 1.. if !within => format!(" on replica {replica}"),
@@ -174,8 +176,7 @@ pub(super) fn normalisation(
         }
     }
     let (shift, layer) = worst;
-    // Less is lost among the other effects of rounding.
-    Ok((shift > 1e-4).then(|| {
+    Ok((shift > tolerance::NEGLIGIBLE_SHIFT).then(|| {
         format!(
             "In evaluation, the running means alone shift a channel of layer {layer} by {} standard deviations.",
             number(shift)

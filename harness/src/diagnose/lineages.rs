@@ -1,5 +1,6 @@
 //! Two states with a history: what the story of their lineages means for a finding.
 
+use super::Label;
 use super::attribution::{self, Origin, Record, timeline};
 use super::case::{Case, Occasion};
 use super::effects::{self, Widths};
@@ -15,10 +16,9 @@ pub(super) fn explain(
     record: &mut Record,
     ends: [MomentId; 2],
     pairing: &Pairing,
+    labels: [Label; 2],
     criteria: &Criteria,
 ) -> Result<()> {
-    let sides = finding.sides.clone();
-    let labels = sides.each_ref().map(String::as_str);
     let differences = finding.tensors.clone();
     let same_rate =
         pairing.compare_names(|name| &**name == names::RATE, criteria, &())?.differences.is_empty();
@@ -28,13 +28,14 @@ pub(super) fn explain(
 
     // Where the beginning has no name, the end may still have a signature.
     let named = story.causes.iter().any(|origin| origin.cause != Cause::UNEXPLAINED);
-    let mut case = Case::new(pairing, labels, criteria, Occasion::Aftermath, &differences);
+    let mut case = Case::new(pairing, labels, criteria, Occasion::Downstream, &differences);
     let mut late = case.solve()?;
     if named {
         // Damage that another cause led to is its effect.
         let damage = late.iter().find(|(cause, _)| *cause == Cause::NON_FINITE);
         story.remarks.extend(damage.map(|(cause, claim)| claim.explanation(*cause)));
-        late = Case::new(pairing, labels, criteria, Occasion::Aftermath, &story.orphans).solve()?;
+        late =
+            Case::new(pairing, labels, criteria, Occasion::Downstream, &story.orphans).solve()?;
     } else if late
         .iter()
         .all(|(cause, _)| [Cause::ROUNDING, Cause::STATISTICS_DIFFER].contains(cause))
@@ -56,7 +57,7 @@ pub(super) fn explain(
         && step == other_step
     {
         finding.effects.extend(effects::growth(&story.widths, step, &Widths::of(&differences)));
-        let in_step = first.event == Some(Event::Train.name());
+        let in_step = first.event == Some(Event::Train);
         let since = since.saturating_sub(in_step.into());
         let loss = effects::training_loss(moments, ends, since, labels);
         finding.effects.extend(loss.filter(|_| !story.other_batches));

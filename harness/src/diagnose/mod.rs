@@ -10,6 +10,7 @@ mod charts;
 mod claims;
 mod copies;
 mod effects;
+mod labeled;
 mod lineages;
 mod passes;
 mod replicas;
@@ -17,37 +18,32 @@ mod restoration;
 
 pub use crate::finding::Cause;
 pub(crate) use charts::charts;
+pub(crate) use labeled::{Label, LabeledState};
 
-use crate::compare::{Comparison, Criteria, Damage, Difference, Gap, Pairing, Verdict};
+use crate::compare::{Comparison, Criteria, Difference, Gap, InvalidValues, Pairing, Verdict};
 use crate::finding::{Explanation, Finding, First};
-use crate::state::history::{MomentId, Past};
-use crate::state::{Name, State};
+use crate::state::Name;
+use crate::state::history::Past;
 use crate::support::text;
 use crate::{Progress, Result};
 use attribution::Record;
 use case::{Case, Load, Occasion};
 use passes::Passes;
 
-/// One of the two things compared.
-#[derive(Clone, Copy)]
-pub(crate) struct Side<'a> {
-    /// What the report calls it: a job's name, or a path.
-    pub label: &'a str,
-    pub state: &'a State,
-    /// Its place in the history: a job's latest moment, or for a saved checkpoint the save's.
-    pub moment: Option<MomentId>,
-}
-
 /// The verdict and the tensors that differ, with no replay and no causes.
-pub(crate) fn judge(subject: Side, reference: Side, criteria: &Criteria) -> Result<Finding> {
+pub(crate) fn verdict_only(
+    subject: LabeledState,
+    reference: LabeledState,
+    criteria: &Criteria,
+) -> Result<Finding> {
     let pairing = Pairing::between(subject.state, reference.state).of_replica(criteria.replica);
     compared(&pairing, [subject.label, reference.label], criteria, &())
 }
 
 /// Compares two states, and explains any difference.
 pub(crate) fn between(
-    subject: Side,
-    reference: Side,
+    subject: LabeledState,
+    reference: LabeledState,
     criteria: &Criteria,
     past: Option<&dyn Past>,
     progress: &dyn Progress,
@@ -62,7 +58,7 @@ pub(crate) fn between(
         && let [Some(a), Some(b)] = [record.end(subject)?, record.end(reference)?]
         && !attribution::timeline::align(&record.moments, [a, b]).is_empty()
     {
-        lineages::explain(&mut finding, &mut record, [a, b], &pairing, criteria)?;
+        lineages::explain(&mut finding, &mut record, [a, b], &pairing, labels, criteria)?;
     } else {
         solve(&mut finding, &pairing, labels, criteria, Occasion::Unknown)?;
     }
@@ -71,8 +67,8 @@ pub(crate) fn between(
 
 /// As [`between`], for a subject just restored from the reference by a load that skipped these keys.
 pub(crate) fn after_load(
-    subject: Side,
-    reference: Side,
+    subject: LabeledState,
+    reference: LabeledState,
     skipped: &[String],
     criteria: &Criteria,
 ) -> Result<Finding> {
@@ -81,7 +77,11 @@ pub(crate) fn after_load(
 }
 
 /// As [`between`], for two sides that entered a step with the same state and samples.
-pub(crate) fn after_step(subject: Side, reference: Side, criteria: &Criteria) -> Result<Finding> {
+pub(crate) fn after_step(
+    subject: LabeledState,
+    reference: LabeledState,
+    criteria: &Criteria,
+) -> Result<Finding> {
     let passes =
         Passes { same_weights: true, same_scaler: true, same_state: true, ..Passes::default() };
     let mut finding = on_occasion(subject, reference, criteria, Occasion::Pass(&passes))?;
@@ -91,13 +91,14 @@ pub(crate) fn after_step(subject: Side, reference: Side, criteria: &Criteria) ->
 
 /// Compares each replica with replica 0, and explains any difference.
 pub(crate) fn among_replicas(
-    side: Side,
+    side: LabeledState,
     criteria: &Criteria,
     past: Option<&dyn Past>,
     progress: &dyn Progress,
 ) -> Result<Finding> {
     let pairing = Pairing::within(side.state).of_replica(criteria.replica);
-    let mut finding = compared(&pairing, [side.label, "replica 0"], criteria, progress)?;
+    let mut finding =
+        compared(&pairing, [side.label, Label::Phrase("replica 0")], criteria, progress)?;
     if !finding.tensors.is_empty() {
         replicas::explain(&mut finding, side, &pairing, criteria, past)?;
     }
@@ -105,11 +106,15 @@ pub(crate) fn among_replicas(
 }
 
 /// Looks for damage in one state, and for replicas that disagree. `Equal` means neither.
-pub(crate) fn examine(side: Side, criteria: &Criteria, progress: &dyn Progress) -> Result<Finding> {
+pub(crate) fn examine(
+    side: LabeledState,
+    criteria: &Criteria,
+    progress: &dyn Progress,
+) -> Result<Finding> {
     let pairing = Pairing::within(side.state);
     let comparison = pairing.compare_names(|name| criteria.selects(name), criteria, progress)?;
-    let damaged = comparison.shared_damage.clone();
-    let mut finding = found(&pairing, [side.label, "replica 0"], comparison);
+    let damaged = comparison.shared_invalid.clone();
+    let mut finding = found(&pairing, [side.label, Label::Phrase("replica 0")], comparison);
     if !finding.tensors.is_empty() {
         replicas::explain(&mut finding, side, &pairing, criteria, None)?;
     }
@@ -128,8 +133,8 @@ pub(crate) fn examine(side: Side, criteria: &Criteria, progress: &dyn Progress) 
 }
 
 fn on_occasion(
-    subject: Side,
-    reference: Side,
+    subject: LabeledState,
+    reference: LabeledState,
     criteria: &Criteria,
     occasion: Occasion,
 ) -> Result<Finding> {
@@ -144,7 +149,7 @@ fn on_occasion(
 fn solve(
     finding: &mut Finding,
     pairing: &Pairing,
-    labels: [&str; 2],
+    labels: [Label; 2],
     criteria: &Criteria,
     occasion: Occasion,
 ) -> Result<()> {
@@ -157,24 +162,24 @@ fn solve(
 
 fn compared(
     pairing: &Pairing,
-    labels: [&str; 2],
+    labels: [Label; 2],
     criteria: &Criteria,
     progress: &dyn Progress,
 ) -> Result<Finding> {
     Ok(found(pairing, labels, pairing.compare(criteria, progress)?))
 }
 
-fn found(pairing: &Pairing, labels: [&str; 2], comparison: Comparison) -> Finding {
+fn found(pairing: &Pairing, labels: [Label; 2], comparison: Comparison) -> Finding {
     Finding {
-        sides: labels.map(String::from),
+        sides: labels.map(|label| label.text().into()),
         compared: comparison.compared,
         replicas: pairing.states[0].replicas.len().max(pairing.states[1].replicas.len()),
-        remarks: shared_damage(pairing, &comparison.shared_damage).into_iter().collect(),
+        remarks: shared_invalid(pairing, &comparison.shared_invalid).into_iter().collect(),
         ..Finding::of(comparison.differences)
     }
 }
 
-fn shared_damage(pairing: &Pairing, damaged: &[(Name, Damage)]) -> Option<Explanation> {
+fn shared_invalid(pairing: &Pairing, damaged: &[(Name, InvalidValues)]) -> Option<Explanation> {
     let (name, damage) = damaged.first()?;
     let place = match pairing.states {
         [a, b] if !std::ptr::eq(a, b) => " on both sides",

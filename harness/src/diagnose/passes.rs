@@ -1,5 +1,6 @@
 //! One step, forward or evaluation as each of two jobs went through it.
 
+use crate::compare::Side;
 use crate::finding::Layer;
 use crate::state::history::{BatchStatistics, LayerTrace, PassTrace};
 
@@ -16,13 +17,13 @@ pub(super) struct Passes {
 }
 
 impl Passes {
-    pub fn samples(&self, side: usize) -> Vec<usize> {
+    pub fn samples(&self, side: Side) -> Vec<usize> {
         self.traces[side].iter().flat_map(|pass| pass.samples.iter().copied()).collect()
     }
 
     /// Whether both took the same samples, in whatever order; `None` where that is unknown.
     pub fn same_samples(&self) -> Option<bool> {
-        let [mut a, mut b] = [0, 1].map(|side| self.samples(side));
+        let [mut a, mut b] = Side::BOTH.map(|side| self.samples(side));
         a.sort_unstable();
         b.sort_unstable();
         (!a.is_empty() && !b.is_empty()).then(|| a == b)
@@ -30,7 +31,7 @@ impl Passes {
 
     /// Whether both took as many samples.
     pub fn same_size(&self) -> bool {
-        self.samples(0).len() == self.samples(1).len()
+        self.samples(Side::Subject).len() == self.samples(Side::Reference).len()
     }
 
     /// Whether they cut the step into other numbers of batches.
@@ -39,7 +40,7 @@ impl Passes {
     }
 
     /// The sizes of a side's parts of the batch, empty ones left out.
-    pub fn parts(&self, side: usize) -> Vec<usize> {
+    pub fn parts(&self, side: Side) -> Vec<usize> {
         let parts = self.traces[side].iter().flat_map(|pass| pass.parts.iter().copied());
         parts.filter(|&part| part > 0).collect()
     }
@@ -78,7 +79,7 @@ impl Passes {
     }
 
     /// The batch statistics that a layer took on one side, pass after pass.
-    pub fn statistics(&self, side: usize, layer: &str) -> Vec<&BatchStatistics> {
+    pub fn statistics(&self, side: Side, layer: &str) -> Vec<&BatchStatistics> {
         let layers = self.traces[side].iter().flat_map(|pass| &pass.layers);
         let taken = layers.filter(|found| found.name == layer).flat_map(|found| &found.statistics);
         taken.filter(|statistics| statistics.samples > 0).collect()

@@ -2,9 +2,9 @@
 
 use super::attribution::{Record, timeline};
 use super::case::{Case, Occasion};
-use super::{Side, effects};
+use super::{Label, LabeledState, effects};
 use crate::Result;
-use crate::compare::{Criteria, Difference, Gap, Pairing, identical};
+use crate::compare::{Criteria, Difference, Gap, Pairing, Side, identical};
 use crate::finding::wording::{self};
 use crate::finding::{Cause, Finding, First};
 use crate::state::Component::{self, *};
@@ -16,7 +16,7 @@ use crate::support::text::fraction;
 /// Gives the differences among a state's replicas their causes, their beginning and their effect.
 pub(super) fn explain(
     finding: &mut Finding,
-    side: Side,
+    side: LabeledState,
     pairing: &Pairing,
     criteria: &Criteria,
     past: Option<&dyn Past>,
@@ -43,7 +43,7 @@ pub(super) fn explain(
         }
         _ => "another replica".into(),
     };
-    let labels = [&other, "replica 0"];
+    let labels = [&other, "replica 0"].map(Label::Phrase);
     let mut case = Case::new(pairing, labels, criteria, Occasion::Replicas, &differences);
     let mut claims = case.solve()?;
     // Each replica is meant to have its own generator, data and results.
@@ -59,7 +59,7 @@ pub(super) fn explain(
         claims.pop();
     }
     if let Some(evidence) = disagreement(&case, &hidden, Parameters) {
-        finding.remark(Cause::REPLICA_WEIGHTS_DIFFER, evidence);
+        finding.add_remark(Cause::REPLICA_WEIGHTS_DIFFER, evidence);
     }
     finding.adopt(&claims, case.remarks);
     if let (Some((past, end)), Some((_, claim))) = (history, claims.first()) {
@@ -113,7 +113,7 @@ pub(super) fn disagreement(
     part: Component,
 ) -> Option<String> {
     let of_part: Vec<_> = differences.iter().filter(|tensor| tensor.component() == part).collect();
-    let widest = wording::widest(of_part.iter().copied())?;
+    let widest = wording::worst(of_part.iter().copied())?;
     let mut replicas: Vec<_> = of_part.iter().flat_map(|tensor| tensor.replicas()).collect();
     replicas.sort_unstable();
     replicas.dedup();
@@ -133,13 +133,14 @@ pub(super) fn disagreement(
 }
 
 /// A side whose replicas came out of a step with gradients of their own.
-pub(super) fn split_side(case: &Case) -> Result<Option<usize>> {
+pub(super) fn side_without_all_reduce(case: &Case) -> Result<Option<Side>> {
     if !matches!(case.occasion, Occasion::Pass(_)) {
         return Ok(None);
     }
     let gradients = case.all.iter().filter(|tensor| tensor.component() == Gradients);
     for name in gradients.map(|tensor| &tensor.name) {
-        for (side, state) in case.pairing.states.iter().enumerate() {
+        for side in Side::BOTH {
+            let state = case.pairing.states[side];
             let mut arrays = state.replicas.iter().filter_map(|tensors| tensors.get(name));
             let Some(first) = arrays.next() else { continue };
             for array in arrays {

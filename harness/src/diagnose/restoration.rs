@@ -38,7 +38,7 @@ pub(super) fn not_restored(case: &mut Case, part: Component) -> Result<Option<Cl
         let (replicas, job) = (text::replicas(passed_over), case.labels[0]);
         evidence = format!(
             "The load changed nothing on {replicas} of {job}. There, {}.",
-            case.widest(&tensors)
+            case.describe_worst(&tensors)
         );
         case.close(&tensors);
         tensors.extend(case.take(only_there));
@@ -133,15 +133,18 @@ fn describe(
         format!("{}.", clauses.collect::<Vec<_>>().join("; "))
     } else if fresh_side(case, tensors)? == Some(lost) {
         let start = if part == Component::Statistics { "mean 0 and variance 1" } else { "zeros" };
-        format!("In {share}, {loser} has the {start} of a fresh start; {}.", case.widest(tensors))
+        format!(
+            "In {share}, {loser} has the {start} of a fresh start; {}.",
+            case.describe_worst(tensors)
+        )
     } else if let Some(twin) = twin(case, part, tensors)? {
-        format!("In {share}, {loser} holds {twin} instead; {}.", case.widest(tensors))
+        format!("In {share}, {loser} holds {twin} instead; {}.", case.describe_worst(tensors))
     } else if load.is_some_and(|load| load.unchanged.contains(&part)) {
-        format!("In {share}, {loser} kept what it had before; {}.", case.widest(tensors))
+        format!("In {share}, {loser} kept what it had before; {}.", case.describe_worst(tensors))
     } else if tensors.len() == 1 {
-        format!("{}.", case.widest(tensors))
+        format!("{}.", case.describe_worst(tensors))
     } else {
-        format!("They differ in {share}; {}.", case.widest(tensors))
+        format!("They differ in {share}; {}.", case.describe_worst(tensors))
     };
     let parts = [Component::Parameters, Component::Statistics, Component::Optimizer];
     let intact = parts.into_iter().filter(|&part| {

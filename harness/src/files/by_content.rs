@@ -61,7 +61,7 @@ pub fn search(
         let (absent, all) = (finding.tensors.len(), finding.compared);
         let evidence =
             format!("no tensor of {} has the bits of {absent} of the {all} arrays", within.label);
-        finding.blame(Cause::MISSING_TENSORS, evidence);
+        finding.add_cause(Cause::MISSING_TENSORS, evidence);
     }
     finding.notes.extend(within.order().into_iter().chain(within.notes()).chain(arrays.notes()));
     finding.notes.extend(text_order_warning(&wanted, &found));

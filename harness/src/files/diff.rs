@@ -8,7 +8,7 @@ use crate::checkpoint::Input;
 use crate::checkpoint::align::{Alignment, align};
 use crate::checkpoint::{insert, some};
 use crate::compare::{Criteria, Verdict};
-use crate::diagnose::{self, Side};
+use crate::diagnose::{self, Label, LabeledState};
 use crate::finding::{Cause, Finding};
 use crate::report::Report;
 use crate::support::pattern::Pattern;
@@ -49,8 +49,7 @@ pub fn diff(
         (finding([a, b], &criteria, progress)?, Vec::new())
     };
     let worst = if options.is_tolerant() { Verdict::Close } else { Verdict::Equal };
-    let passed = finding.verdict <= worst;
-    Ok(Report::of_finding(title, finding, passed, listings))
+    Ok(Report::of_finding(title, finding, worst, listings))
 }
 
 impl DiffOptions {
@@ -118,14 +117,17 @@ fn compare(paths: [&Path; 2], criteria: &Criteria, progress: &dyn Progress) -> R
         with_results: true,
         ..criteria.clone()
     };
-    let [subject, reference] =
-        [0, 1].map(|side| Side { label: &inputs[side].label, state: &states[side], moment: None });
+    let [subject, reference] = [0, 1].map(|side| LabeledState {
+        label: Label::Name(&inputs[side].label),
+        state: &states[side],
+        moment: None,
+    });
     let mut finding = diagnose::between(subject, reference, &criteria, None, progress)?;
     if criteria.only.is_empty() && criteria.except.is_empty() {
         inputs.iter().try_for_each(|input| input.verify())?;
     }
     if let Some(evidence) = alignment.prefix {
-        finding.remark(Cause::KEY_PREFIX, evidence);
+        finding.add_remark(Cause::KEY_PREFIX, evidence);
     }
     finding.notes.splice(..0, notes);
     Ok(finding)

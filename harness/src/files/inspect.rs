@@ -10,7 +10,7 @@ use crate::checkpoint::Input;
 use crate::checkpoint::roles::{Parts, Respelling, Slots, is_tensor};
 use crate::checkpoint::{Contents, some};
 use crate::compare::{Criteria, Pairing, Verdict};
-use crate::diagnose::{self, Side};
+use crate::diagnose::{self, Label, LabeledState};
 use crate::finding::Cause;
 use crate::report::{Listing, Report};
 use crate::state::Component::{self, *};
@@ -74,14 +74,14 @@ fn report(input: &Input, progress: &dyn Progress) -> Result<Report> {
         state.retain(|name| !own.contains(name));
     }
     let mut finding = diagnose::examine(
-        Side { label: &input.label, state: &state, moment: None },
+        LabeledState { label: Label::Name(&input.label), state: &state, moment: None },
         &criteria,
         progress,
     )?;
     input.verify()?;
 
     if let Some(name) = wrapped(&union) {
-        finding.remark(
+        finding.add_remark(
             Cause::KEY_PREFIX,
             format!("`{name}` has a wrapper's prefix, which a bare model's names lack"),
         );
@@ -97,8 +97,12 @@ fn report(input: &Input, progress: &dyn Progress) -> Result<Report> {
     }
     notes.extend(slots.is_inferred.then(|| Slots::INFERRED.into()));
     finding.notes.splice(..0, notes);
-    let passed = finding.verdict == Verdict::Equal;
-    Ok(Report::of_finding(&input.label, finding, passed, vec![summary(&leaves), tree(&leaves)?]))
+    Ok(Report::of_finding(
+        &input.label,
+        finding,
+        Verdict::Equal,
+        vec![summary(&leaves), tree(&leaves)?],
+    ))
 }
 
 /// The first of the model's tensors that was saved through a wrapper.

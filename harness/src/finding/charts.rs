@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::state::Name;
+use crate::state::history::Event;
 
 /// What the HTML page draws.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +23,7 @@ pub(crate) struct Charts {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Mark {
     pub step: u64,
-    pub event: &'static str,
+    pub event: Event,
 }
 
 /// One channel of a running mean or variance: the one in which the layer differs most.

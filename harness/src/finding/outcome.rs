@@ -53,8 +53,8 @@ pub(crate) struct First {
     pub step: Option<u64>,
     pub replica: usize,
     pub tensor: String,
-    /// What was being done: "load", "training step".
-    pub event: Option<&'static str>,
+    /// What the job was doing.
+    pub event: Option<Event>,
     /// The first layer whose inputs agreed and whose output did not.
     pub layer: Option<Layer>,
 }
@@ -103,12 +103,12 @@ impl Finding {
     }
 
     /// Adds a cause, unless it is there already.
-    pub fn blame(&mut self, cause: Cause, evidence: impl Into<String>) {
+    pub fn add_cause(&mut self, cause: Cause, evidence: impl Into<String>) {
         Explanation::new(cause, evidence).add_to(&mut self.causes);
     }
 
     /// Adds a remark, unless it is there already.
-    pub fn remark(&mut self, cause: Cause, evidence: impl Into<String>) {
+    pub fn add_remark(&mut self, cause: Cause, evidence: impl Into<String>) {
         Explanation::new(cause, evidence).add_to(&mut self.remarks);
     }
 
@@ -150,7 +150,7 @@ impl First {
             job: Some(moment.job.to_string()),
             entry: Some(moment.entry),
             step: Some(moment.step),
-            event: Some(event.name()),
+            event: Some(event.clone()),
             ..self
         }
     }

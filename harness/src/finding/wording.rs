@@ -1,5 +1,7 @@
 //! Differences, described in words.
 
+use std::fmt::Display;
+
 use crate::compare::{Difference, Gap};
 use crate::state::Component;
 use crate::support::text::{count, fraction, grouped, list, number, told_apart};
@@ -28,7 +30,7 @@ pub fn share(some: usize, total: usize, part: Component) -> String {
 }
 
 /// The one of `differences` that is furthest off, among those that can be measured if any can.
-pub fn widest<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> Option<&'a Difference> {
+pub fn worst<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> Option<&'a Difference> {
     let width = |difference: &Difference| match &difference.gap {
         Gap::Values { distance, dtypes } => {
             (1 + u8::from(dtypes[0].is_float()), distance.relative())
@@ -39,7 +41,7 @@ pub fn widest<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> Opti
 }
 
 /// How one tensor differs, as a clause: "scaler.scale is 256 in restored and 1024 in original".
-pub fn clause(difference: &Difference, [subject, reference]: [&str; 2]) -> String {
+pub fn clause(difference: &Difference, [subject, reference]: [impl Display; 2]) -> String {
     let name = &difference.name;
     let each = |name: &str, [a, b]: [String; 2]| {
         format!("{name} is {a} in {subject} and {b} in {reference}")

@@ -30,10 +30,15 @@ impl Report {
     pub(crate) fn of_finding(
         title: impl Into<String>,
         finding: Finding,
-        passed: bool,
+        worst_passing: Verdict,
         listings: Vec<Listing>,
     ) -> Self {
-        Self(Body::Answer(Box::new(Answer { title: title.into(), passed, finding, listings })))
+        Self(Body::Answer(Box::new(Answer {
+            title: title.into(),
+            passed: finding.verdict <= worst_passing,
+            finding,
+            listings,
+        })))
     }
 
     /// The report of a run of scenarios, with the notes that concern no one of them.

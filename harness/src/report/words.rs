@@ -7,6 +7,7 @@ use crate::compare::{Difference, Gap, Verdict};
 use crate::finding::{Check, CheckKind};
 use crate::finding::{Finding, First};
 use crate::state::Component;
+use crate::state::history::Event;
 use crate::support::text::{count, fraction, grouped, number, told_apart};
 
 /// The verdict in a word. One state by itself is not equal to anything.
@@ -51,11 +52,11 @@ pub(super) fn tally(finding: &Finding) -> Option<String> {
 
 /// Where a difference first showed, as a sentence.
 pub(super) fn beginning(first: &First, replicas: usize) -> String {
-    let mut when = match (first.event, first.step) {
-        (Some("training step"), Some(step)) => format!("In step {step}"),
-        (Some("build"), _) => "From the start".into(),
+    let mut when = match (&first.event, first.step) {
+        (Some(Event::Train), Some(step)) => format!("In step {step}"),
+        (Some(Event::Build), _) => "From the start".into(),
         (Some(event), Some(step)) => {
-            format!("In the {event} after {}", count(step as usize, "step"))
+            format!("In the {} after {}", event.name(), count(step as usize, "step"))
         }
         (None, Some(step)) => format!("After {}", count(step as usize, "step")),
         (_, None) => String::new(),

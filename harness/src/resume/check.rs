@@ -30,10 +30,10 @@ pub fn check(options: &Options, progress: &dyn Progress) -> Result<Report> {
     if let Some(folder) = &options.keep {
         finding.notes.push(format!("The runs' folders are in {}.", folder.display()));
     }
-    let passed = finding.verdict <= if options.exact { Verdict::Equal } else { Verdict::Close };
+    let worst_passing = if options.exact { Verdict::Equal } else { Verdict::Close };
     let title = listings::title(options, &straight.record, &checker.trials);
     let listings = vec![listings::trials(&checker.trials), listings::watched(&straight.record)];
-    Ok(Report::of_finding(title, finding, passed, listings))
+    Ok(Report::of_finding(title, finding, worst_passing, listings))
 }
 
 struct Checker<'a> {

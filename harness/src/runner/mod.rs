@@ -17,6 +17,7 @@ mod file;
 mod options;
 mod run;
 mod starter;
+#[cfg(feature = "test-main")]
 mod testing;
 
 pub use crate::engine::{Against, EngineOptions, Framework};
@@ -24,4 +25,5 @@ pub use crate::scenario::{Setting, schema};
 pub use bundled::Bundled;
 pub use options::{RunOptions, Shard, Snapshots};
 pub use run::run;
+#[cfg(feature = "test-main")]
 pub use testing::test_main;

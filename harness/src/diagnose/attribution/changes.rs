@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use super::Walk;
 use super::timeline::{Stage, digests, is_pass, is_restoration};
 use crate::Result;
-use crate::compare::Pairing;
+use crate::compare::{Pairing, Side};
+use crate::diagnose::Label;
 use crate::diagnose::case::{Case, Claim, Load, Occasion};
 use crate::finding::Cause;
 use crate::state::Component;
@@ -14,18 +15,18 @@ use crate::state::history::{Event, Moment, MomentId};
 impl Walk<'_> {
     /// Each change is held against the state that it started from, so that it shows whether or not
     /// the sides agreed until then. It counts for the tensors in which they now differ.
-    pub(super) fn changes(&mut self, stage: &Stage, changes: &[(usize, MomentId)]) -> Result<()> {
+    pub(super) fn changes(&mut self, stage: &Stage, changes: &[(Side, MomentId)]) -> Result<()> {
         let mut claims = Vec::new();
         for &(side, id) in changes {
             let moment = &self.record.moments[id];
             let Some(parent) = moment.parent() else { continue };
             let source = &*self.record.moments[parent].job;
             let before = match source == &*moment.job {
-                true if is_restoration(moment) => "the checkpoint",
-                true => "its earlier state",
-                false => source,
+                true if is_restoration(moment) => Label::Phrase("the checkpoint"),
+                true => Label::Phrase("its earlier state"),
+                false => Label::Name(source),
             };
-            let found = self.change([id, parent], [&moment.job, before])?;
+            let found = self.change([id, parent], [Label::Name(&moment.job), before])?;
             claims.extend(found.into_iter().map(|(cause, claim)| (side, id, cause, claim)));
         }
         let differences = self.survey(stage, false)?.unwrap_or_default();
@@ -52,7 +53,7 @@ impl Walk<'_> {
     pub(super) fn change(
         &self,
         pair: [MomentId; 2],
-        labels: [&str; 2],
+        labels: [Label; 2],
     ) -> Result<Vec<(Cause, Claim)>> {
         let Some(states) = self.record.states(pair) else { return Ok(Vec::new()) };
         let moment = &self.record.moments[pair[0]];

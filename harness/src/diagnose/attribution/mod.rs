@@ -14,10 +14,11 @@ pub(super) use record::Record;
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::Label;
 use super::case::{Case, Claim, Occasion};
 use super::effects::Widths;
 use crate::Result;
-use crate::compare::{Criteria, Difference, Pairing};
+use crate::compare::{Criteria, Difference, Pairing, Side};
 use crate::finding::{Cause, Explanation, First};
 use crate::state::history::{Event, MomentId};
 use crate::state::{Component, Name, State, names};
@@ -58,7 +59,7 @@ pub(super) fn tell(
     record: &mut Record,
     ends: [MomentId; 2],
     same_rate: bool,
-    labels: [&str; 2],
+    labels: [Label; 2],
     differences: &[Difference],
     criteria: &Criteria,
 ) -> Result<Story> {
@@ -156,7 +157,7 @@ fn moments_of(record: &Record, stage: &Stage) -> Vec<MomentId> {
 /// The state of a walk along two lineages.
 struct Walk<'a> {
     record: &'a Record<'a>,
-    labels: [&'a str; 2],
+    labels: [Label<'a>; 2],
     criteria: &'a Criteria,
     origins: Vec<Origin>,
     flow: Flow,
@@ -214,11 +215,12 @@ impl Walk<'_> {
     fn start(&mut self, stage: &Stage) -> Result<()> {
         let Some(states) = self.record.states(stage.after) else { return Ok(()) };
         let events = stage.after.map(|id| &self.record.moments[id].event);
-        let lenient =
-            |event: &&Event| matches!(event, Event::Load { skipped } if !skipped.is_empty());
-        let claims = if let Some(side) = events.iter().position(lenient) {
-            let labels = [self.labels[side], self.labels[1 - side]];
-            self.change([stage.after[side], stage.after[1 - side]], labels)?
+        let skipped_keys = Side::find(
+            |side| matches!(events[side], Event::Load { skipped } if !skipped.is_empty()),
+        );
+        let claims = if let Some(side) = skipped_keys {
+            let labels = [self.labels[side], self.labels[side.other()]];
+            self.change([stage.after[side], stage.after[side.other()]], labels)?
         } else {
             let differences = self.survey(stage, false)?.unwrap_or_default();
             let occasion =
@@ -226,7 +228,7 @@ impl Walk<'_> {
             let pairing = Pairing::between(states[0], states[1]);
             Case::new(&pairing, self.labels, self.criteria, occasion, &differences).solve()?
         };
-        let moment = stage.after[events.iter().position(lenient).unwrap_or(0)];
+        let moment = stage.after[skipped_keys.unwrap_or(Side::Subject)];
         self.settle(
             stage,
             claims.into_iter().map(|(cause, claim)| (moment, cause, claim)).collect(),
@@ -246,7 +248,7 @@ impl Walk<'_> {
         let claim = Claim { evidence, tensors: self.compare(states, false)? };
         // The first step that only one of them took.
         let lineage =
-            timeline::lineage(&self.record.moments, stage.after[usize::from(theirs > ours)]);
+            timeline::lineage(&self.record.moments, stage.after[Side::with_larger([ours, theirs])]);
         let beyond = |id: &MomentId| self.record.moments[*id].step as usize > ours.min(theirs);
         let moment = lineage.into_iter().find(beyond).unwrap_or(stage.after[0]);
         self.origins.iter_mut().for_each(Origin::spread);
@@ -312,7 +314,7 @@ impl Origin {
 
     /// Whether it is worth telling where it explains nothing. A copy is meant to leave much behind.
     fn is_remarkable(&self) -> bool {
-        self.cause != Cause::UNEXPLAINED && self.first.event != Some(Event::Copy.name())
+        self.cause != Cause::UNEXPLAINED && self.first.event != Some(Event::Copy)
     }
 
     /// Whether it can have reached a replica. Only replica 0 hands its statistics to the others.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::timeline::differing;
 use crate::Result;
-use crate::diagnose::Side;
+use crate::diagnose::LabeledState;
 use crate::state::State;
 use crate::state::history::{Digests, Event, Moment, MomentId, PassTrace, Past};
 
@@ -21,13 +21,13 @@ impl<'a> Record<'a> {
     }
 
     /// Where a side's lineage ends. A checkpoint that lost something is as good as a load of it.
-    pub fn end(&mut self, side: Side) -> Result<Option<MomentId>> {
+    pub fn end(&mut self, side: LabeledState) -> Result<Option<MomentId>> {
         let Some(save) = side.moment.filter(|&id| self.moments[id].event == Event::Save) else {
             return Ok(side.moment);
         };
         let file = self.moments.len();
         self.moments.push(Moment {
-            job: side.label.into(),
+            job: side.label.text().into(),
             event: Event::Load { skipped: Vec::new() },
             previous: None,
             source: Some(save),

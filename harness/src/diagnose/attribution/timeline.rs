@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use crate::compare::Side;
 use crate::state::Component;
 use crate::state::history::{Event, Moment, MomentId};
 
@@ -20,7 +21,7 @@ pub enum Kind {
     /// Both trained, ran a forward or evaluated.
     Pass,
     /// What was done to one side alone, by side and moment: loads, edits and unmatched passes.
-    Changes(Vec<(usize, MomentId)>),
+    Changes(Vec<(Side, MomentId)>),
     /// One side trained on after the other had stopped.
     Surplus,
 }
@@ -83,24 +84,23 @@ pub fn lineage(moments: &[Moment], end: MomentId) -> VecDeque<MomentId> {
 }
 
 /// The side whose next moment has no partner on the other.
-fn next_alone(moments: &[Moment], rest: &[VecDeque<MomentId>; 2]) -> Option<usize> {
+fn next_alone(moments: &[Moment], rest: &[VecDeque<MomentId>; 2]) -> Option<Side> {
     let heads = rest.each_ref().map(VecDeque::front);
     if heads[0] == heads[1] {
         return None;
     }
     let heads = heads.map(|head| head.map(|&id| &moments[id]));
-    if let Some(side) = heads.iter().position(|head| head.is_some_and(|head| !is_pass(head))) {
+    if let Some(side) = Side::find(|side| heads[side].is_some_and(|head| !is_pass(head))) {
         return Some(side);
     }
     if let [Some(a), Some(b)] = heads
         && a.event == b.event
     {
-        return (a.step != b.step).then_some(usize::from(b.step < a.step));
+        return (a.step != b.step).then_some(Side::with_larger([a.step, b.step]).other());
     }
-    let until_step = |side: usize| {
-        rest[side].iter().take_while(|&&id| moments[id].event != Event::Train).count()
-    };
-    let side = usize::from(until_step(1) > until_step(0));
+    let until_step =
+        |side: Side| rest[side].iter().take_while(|&&id| moments[id].event != Event::Train).count();
+    let side = Side::with_larger(Side::BOTH.map(until_step));
     (until_step(side) > 0).then_some(side)
 }
 

@@ -1,7 +1,7 @@
 //! BatchNorm normalised over other parts of the batch.
 
 use crate::Result;
-use crate::compare::Verdict;
+use crate::compare::{Side, Verdict, tolerance};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::diagnose::passes::Passes;
 use crate::finding::{Cause, Description, Fix};
@@ -60,7 +60,7 @@ fn by_layers(case: &Case, passes: &Passes) -> Option<String> {
     let sizes =
         |taken: &[&BatchStatistics]| taken.iter().map(|one| one.samples).collect::<Vec<_>>();
     let (layer, taken) = passes.traces[0][0].layers.iter().find_map(|layer| {
-        let taken = [0, 1].map(|side| passes.statistics(side, &layer.name));
+        let taken = Side::BOTH.map(|side| passes.statistics(side, &layer.name));
         let both = !layer.statistics.is_empty() && !taken[1].is_empty();
         (both && sizes(&taken[0]) != sizes(&taken[1])).then_some((&layer.name, taken))
     })?;
@@ -74,7 +74,7 @@ fn by_layers(case: &Case, passes: &Passes) -> Option<String> {
     Some(format!(
         "Of {}, {layer} took its mean and variance over {} in {} and over {} in {}. \
          A part's mean lies up to {} standard deviations from the whole batch's.",
-        count(passes.samples(0).len(), "sample"),
+        count(passes.samples(Side::Subject).len(), "sample"),
         parts(&sizes(&taken[0])),
         case.labels[0],
         parts(&sizes(&taken[1])),
@@ -92,7 +92,7 @@ fn by_running_means(case: &Case, passes: &Passes) -> Option<String> {
     })?;
     let gradients_differ = case.all.iter().any(|tensor| {
         tensor.component() == Component::Gradients
-            && tensor.gap.relative() > 10.0 * case.criteria.rtol
+            && tensor.gap.relative() > tolerance::CLEAR_MARGIN * case.criteria.rtol
     });
     let local = case.pairing.states.map(|state| {
         let mut digests =
@@ -100,17 +100,18 @@ fn by_running_means(case: &Case, passes: &Passes) -> Option<String> {
         let first = digests.next();
         digests.any(|digest| Some(digest) != first)
     });
-    let cut_differently = passes.parts(0) != passes.parts(1) || local[0] != local[1];
+    let cut_differently =
+        passes.parts(Side::Subject) != passes.parts(Side::Reference) || local[0] != local[1];
     let no_backward = passes.traces.iter().flatten().all(|pass| pass.weights.is_empty());
     ((no_backward || gradients_differ) && cut_differently).then(|| {
         format!(
             "From the same weights and {}, held as {} in {} and as {} in {}, the batch means came out apart: {}.",
-            count(passes.samples(0).len(), "sample"),
-            parts(&passes.parts(0)),
+            count(passes.samples(Side::Subject).len(), "sample"),
+            parts(&passes.parts(Side::Subject)),
             case.labels[0],
-            parts(&passes.parts(1)),
+            parts(&passes.parts(Side::Reference)),
             case.labels[1],
-            case.widest(std::slice::from_ref(moved)),
+            case.describe_worst(std::slice::from_ref(moved)),
         )
     })
 }

@@ -1,8 +1,9 @@
 //! The samples count unequally in the gradient.
 
 use crate::Result;
+use crate::compare::{Side, tolerance};
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::diagnose::replicas::split_side;
+use crate::diagnose::replicas::side_without_all_reduce;
 use crate::finding::Explanation;
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
@@ -35,13 +36,16 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let weights = passes.traces.each_ref().map(|passes| {
         passes.iter().flat_map(|pass| pass.weights.iter().copied()).collect::<Vec<_>>()
     });
-    let apart = |(a, b): (&f64, &f64)| (a - b).abs() > 1e-6 * a.max(*b);
+    let apart = |(a, b): (&f64, &f64)| (a - b).abs() > tolerance::SCALAR_RTOL * a.max(*b);
     let changed = weights[0].iter().zip(&weights[1]).filter(|&pair| apart(pair)).count();
     // Replicas that do not share their gradients weigh samples otherwise too, but that is not why.
-    if changed == 0 || weights[0].len() != weights[1].len() || split_side(case)?.is_some() {
+    if changed == 0
+        || weights[0].len() != weights[1].len()
+        || side_without_all_reduce(case)?.is_some()
+    {
         return Ok(None);
     }
-    let range = |side: usize| {
+    let range = |side: Side| {
         let least = weights[side].iter().copied().fold(f64::INFINITY, f64::min);
         let most = weights[side].iter().copied().fold(0.0, f64::max);
         let [low, high] = [least, most].map(|weight| format!("1/{}", number(1.0 / weight)));
@@ -51,9 +55,9 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         "{}{changed} of the {} carry another weight in the gradient: {} in {}, and {} in {}.",
         if passes.same_forward() { "The forward passes agree, but " } else { "" },
         count(weights[0].len(), "sample"),
-        range(0),
+        range(Side::Subject),
         case.labels[0],
-        range(1),
+        range(Side::Reference),
         case.labels[1],
     );
     // One uneven split does both, and BatchNorm is first to feel it.

@@ -1,7 +1,7 @@
 //! One side has tensors that the other lacks.
 
 use crate::Result;
-use crate::compare::{Difference, Gap};
+use crate::compare::{Difference, Gap, Side};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::finding::{Cause, Description, Fix};
 use crate::support::text::{count, list};
@@ -25,17 +25,19 @@ impl Cause {
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     // Optimizer state comes with the first step, so a lack of it late in a story is a consequence.
-    let late = matches!(case.occasion, Occasion::Aftermath);
+    let late = matches!(case.occasion, Occasion::Downstream);
     let counts = |tensor: &Difference| !late || tensor.component().is_result();
     let (mut sentences, mut tensors) = (Vec::new(), Vec::new());
-    for (side, gap) in [Gap::OnlyInReference, Gap::OnlyInSubject].into_iter().enumerate() {
+    for (side, gap) in
+        [(Side::Subject, Gap::OnlyInReference), (Side::Reference, Gap::OnlyInSubject)]
+    {
         let lacking = case.take(|tensor| tensor.gap == gap && counts(tensor));
         if !lacking.is_empty() {
             sentences.push(format!(
                 "{} lacks {} of {}: {}.",
                 case.labels[side],
                 count(lacking.len(), "tensor"),
-                case.labels[1 - side],
+                case.labels[side.other()],
                 list(lacking.iter().map(|tensor| &tensor.name), 3)
             ));
         }

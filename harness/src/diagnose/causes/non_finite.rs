@@ -1,7 +1,7 @@
 //! The state holds NaN, infinity or a negative variance.
 
 use crate::Result;
-use crate::compare::{Damage, Difference, Gap};
+use crate::compare::{Difference, Gap, InvalidValues, Side};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::finding::Explanation;
 use crate::finding::{Cause, Description, Fix};
@@ -42,9 +42,9 @@ const UPDATED: &[Component] = &[
 /// A tensor that one side alone holds damaged.
 struct Found {
     difference: Difference,
-    side: usize,
+    side: Side,
     replica: usize,
-    damage: Damage,
+    damage: InvalidValues,
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
@@ -79,12 +79,12 @@ fn describe(case: &Case, Found { difference, side, replica, damage }: &Found) ->
     let name = &difference.name;
     let place = match case.occasion {
         Occasion::Replicas => text::replicas(&[*replica]),
-        _ if case.pairing.states[*side].replicas.len() == 1 => case.labels[*side].to_owned(),
+        _ if case.pairing.states[*side].replicas.len() == 1 => case.labels[*side].to_string(),
         _ => format!("replica {replica} of {}", case.labels[*side]),
     };
     let other = match case.occasion {
-        Occasion::Replicas => text::replicas(&[difference.pairs[0][1 - side]]),
-        _ => case.labels[1 - side].to_owned(),
+        Occasion::Replicas => text::replicas(&[difference.pairs[0][side.other()]]),
+        _ => case.labels[side.other()].to_string(),
     };
     format!("{name} holds {damage} in {place}, and none in {other}.")
 }
@@ -103,26 +103,22 @@ fn damaged<'a>(
             continue;
         }
         for &pair in &difference.pairs {
-            let mut damage = [Damage::default(); 2];
-            for (side, array) in case.pairing.arrays(&difference.name, pair).iter().enumerate() {
-                let Some(array) = array else { continue };
+            let mut damage = [InvalidValues::default(); 2];
+            for side in Side::BOTH {
+                let Some(array) = case.pairing.arrays(&difference.name, pair)[side] else {
+                    continue;
+                };
                 let component = difference.component();
-                if component == Component::Gradients || Damage::shows_in(component, array) {
-                    damage[side] = Damage::of(&difference.name, array)?;
+                if component == Component::Gradients || InvalidValues::shows_in(component, array) {
+                    damage[side] = InvalidValues::of(&difference.name, array)?;
                 }
             }
-            match damage.map(Damage::any) {
-                [false, false] => continue,
-                [true, true] => shared.push(difference.clone()),
-                [_, in_reference] => {
-                    let (difference, side) = (difference.clone(), usize::from(in_reference));
-                    found.push(Found {
-                        difference,
-                        side,
-                        replica: pair[side],
-                        damage: damage[side],
-                    });
-                }
+            let Some(side) = Side::find(|side| damage[side].any()) else { continue };
+            let difference = difference.clone();
+            if damage[side.other()].any() {
+                shared.push(difference);
+            } else {
+                found.push(Found { difference, side, replica: pair[side], damage: damage[side] });
             }
             break;
         }

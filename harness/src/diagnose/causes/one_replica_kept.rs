@@ -32,7 +32,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let evidence = format!(
         "{} replica {kept} of {} in {}, bit for bit. {}",
         copies.holder(case),
-        case.labels[1 - copies.side],
+        case.labels[copies.side.other()],
         tensors(&copies.differences()),
         copies.spread(case),
     );

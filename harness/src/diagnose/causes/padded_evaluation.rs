@@ -1,6 +1,7 @@
 //! The evaluation counted some samples twice.
 
 use crate::Result;
+use crate::compare::Side;
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
@@ -25,7 +26,7 @@ impl Cause {
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Occasion::Pass(passes) = case.occasion else { return Ok(None) };
-    let mut samples = [0, 1].map(|side| passes.samples(side));
+    let mut samples = Side::BOTH.map(|side| passes.samples(side));
     let counted = samples.each_ref().map(Vec::len);
     for samples in &mut samples {
         samples.sort_unstable();
@@ -34,7 +35,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     if !passes.evaluation || counted[0] == counted[1] || samples[0] != samples[1] {
         return Ok(None);
     }
-    let (side, size) = (usize::from(counted[1] > counted[0]), samples[0].len());
+    let (side, size) = (Side::with_larger(counted), samples[0].len());
     let tensors = case.take_all(&[Component::Outputs]);
     let evidence = format!(
         "{} scored {} where the data has {}: {} were repeated to fill {} evenly. {} scored {}.",
@@ -43,8 +44,8 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         grouped(size),
         grouped(counted[side] - size),
         count(passes.parts(side).len(), "replica"),
-        case.labels[1 - side],
-        grouped(counted[1 - side]),
+        case.labels[side.other()],
+        grouped(counted[side.other()]),
     );
     Ok(Some(Claim { evidence, tensors }))
 }

@@ -1,7 +1,7 @@
 //! The values went through a narrower type.
 
 use crate::Result;
-use crate::compare::{Difference, Gap, all_blocks, same};
+use crate::compare::{Difference, Gap, Side, all_blocks, same};
 use crate::diagnose::case::{Case, Claim, is_telling, round};
 use crate::finding::wording;
 use crate::finding::{Cause, Description, Fix};
@@ -31,7 +31,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         return Ok(None);
     }
     // Of the types that fit, the one that explains most; a value can be round in several.
-    let mut best: Option<(usize, DType, Vec<Difference>)> = None;
+    let mut best: Option<(Side, DType, Vec<Difference>)> = None;
     for &side in case.derived_sides() {
         for dtype in candidates(case, side) {
             let found = rounded(case, side, dtype)?;
@@ -48,7 +48,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         "In {}, {} holds the values of {} rounded to {}, bit for bit. {}",
         wording::tensors(&tensors),
         case.labels[side],
-        case.labels[1 - side],
+        case.labels[side.other()],
         dtype.name(),
         if moved == 0.0 {
             "Only the types differ.".into()
@@ -60,9 +60,9 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
 }
 
 /// The types in which a side is stored where they are the narrower, and the usual ones.
-fn candidates(case: &Case, side: usize) -> Vec<DType> {
+fn candidates(case: &Case, side: Side) -> Vec<DType> {
     let stored = case.open.iter().filter_map(|tensor| match tensor.gap {
-        Gap::Values { dtypes, .. } if dtypes[side].size() < dtypes[1 - side].size() => {
+        Gap::Values { dtypes, .. } if dtypes[side].size() < dtypes[side.other()].size() => {
             Some(dtypes[side]).filter(|dtype| dtype.is_float())
         }
         _ => None,
@@ -78,11 +78,13 @@ fn candidates(case: &Case, side: usize) -> Vec<DType> {
 }
 
 /// The open tensors that `side` holds rounded to `dtype`, unless chance could account for them.
-fn rounded(case: &Case, side: usize, dtype: DType) -> Result<Vec<Difference>> {
+fn rounded(case: &Case, side: Side, dtype: DType) -> Result<Vec<Difference>> {
     let (mut found, mut proof) = (Vec::new(), 0);
     'tensors: for difference in &case.open {
         let Gap::Values { dtypes, distance } = &difference.gap else { continue };
-        if !dtypes.iter().all(|dtype| dtype.is_float()) || dtypes[1 - side].size() <= dtype.size() {
+        if !dtypes.iter().all(|dtype| dtype.is_float())
+            || dtypes[side.other()].size() <= dtype.size()
+        {
             continue;
         }
         let mut checked: Option<[&Array; 2]> = None;
@@ -90,7 +92,7 @@ fn rounded(case: &Case, side: usize, dtype: DType) -> Result<Vec<Difference>> {
             let [Some(a), Some(b)] = case.pairing.arrays(&difference.name, pair) else {
                 continue 'tensors;
             };
-            let [narrow, wide] = if side == 0 { [a, b] } else { [b, a] };
+            let [narrow, wide] = if side == Side::Subject { [a, b] } else { [b, a] };
             let known = checked.is_some_and(|[x, y]| x.is(narrow) && y.is(wide));
             let fits = |(&narrow, &wide): (&f64, &f64)| same(narrow, round(wide, dtype));
             if !known

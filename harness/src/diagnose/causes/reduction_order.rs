@@ -1,7 +1,7 @@
 //! The same gradients were added up in another order.
 
 use crate::Result;
-use crate::compare::{Gap, Verdict};
+use crate::compare::{Gap, Verdict, tolerance};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
@@ -29,10 +29,6 @@ impl Cause {
     });
 }
 
-/// A gradient that is zero but for rounding, such as a bias's before BatchNorm, has no scale of its
-/// own. This much of the largest gradient is allowed to each.
-const FLOOR: f64 = 1e-5;
-
 /// An optimizer can make much of a tiny gradient, so these are not held to any tolerance.
 const UPDATED: &[Component] = &[Component::Gradients, Component::Parameters, Component::Optimizer];
 
@@ -54,7 +50,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let largest = distances.iter().map(|(distance, _)| distance.largest).fold(0.0, f64::max);
     if distances.is_empty()
         || distances.iter().any(|(distance, verdict)| {
-            *verdict != Verdict::Close && distance.largest > FLOOR * scale
+            *verdict != Verdict::Close && distance.largest > tolerance::ZERO_GRADIENT * scale
         })
     {
         return Ok(None);

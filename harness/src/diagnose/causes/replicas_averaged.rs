@@ -34,7 +34,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         Source::Replicas(_) => 0.0,
     });
     let pooled = copies.sources().any(|source| matches!(source, Source::Mean { pooled: true, .. }));
-    let original = 1 - copies.side;
+    let original = copies.side.other();
     let evidence = format!(
         "{} the mean of the {} of {} in {}, within {} ULP{}. {}",
         copies.holder(case),

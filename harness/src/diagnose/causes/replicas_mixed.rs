@@ -40,7 +40,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let evidence = format!(
         "{} pieces of several replicas of {} in {}, bit for bit: {}. {}",
         copies.holder(case),
-        case.labels[1 - copies.side],
+        case.labels[copies.side.other()],
         tensors(&differences),
         list(examples.take(2), 2),
         copies.spread(case),

@@ -29,11 +29,11 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let tensors = case.take(|_| close && !in_step);
     let evidence = match tensors.len() {
         0 => return Ok(None),
-        1 => format!("{}, which is within the tolerance.", case.widest(&tensors)),
+        1 => format!("{}, which is within the tolerance.", case.describe_worst(&tensors)),
         all => format!(
             "{} differ, all within the tolerance. At worst, {}.",
             count(all, "tensor"),
-            case.widest(&tensors)
+            case.describe_worst(&tensors)
         ),
     };
     Ok(Some(Claim { evidence, tensors }))

@@ -23,12 +23,14 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    let applies = !matches!(case.occasion, Occasion::Aftermath);
+    let applies = !matches!(case.occasion, Occasion::Downstream);
     let tensors = case.take(|tensor| applies && matches!(tensor.gap, Gap::Shapes(_)));
     let evidence = match tensors.len() {
         0 => return Ok(None),
-        1 => format!("{}.", case.widest(&tensors)),
-        all => format!("{}. {} differ in shape.", case.widest(&tensors), count(all, "tensor")),
+        1 => format!("{}.", case.describe_worst(&tensors)),
+        all => {
+            format!("{}. {} differ in shape.", case.describe_worst(&tensors), count(all, "tensor"))
+        }
     };
     Ok(Some(Claim { evidence, tensors }))
 }

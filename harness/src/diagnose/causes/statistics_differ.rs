@@ -42,8 +42,12 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         return Ok(None);
     }
     let evidence = match found.len() {
-        1 => format!("{}.", case.widest(&found)),
-        _ => format!("They differ in {}. At worst, {}.", tensors(&found), case.widest(&found)),
+        1 => format!("{}.", case.describe_worst(&found)),
+        _ => format!(
+            "They differ in {}. At worst, {}.",
+            tensors(&found),
+            case.describe_worst(&found)
+        ),
     };
     let of_ranks = matches!(case.occasion, Occasion::Unknown);
     case.take(|tensor| of_ranks || tensor.component() == Component::Outputs);

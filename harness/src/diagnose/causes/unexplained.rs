@@ -1,10 +1,10 @@
 //! No known cause fits.
 
 use crate::Result;
-use crate::compare::{Difference, Gap};
+use crate::compare::{Difference, Gap, Side};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::diagnose::passes::Passes;
-use crate::diagnose::replicas::split_side;
+use crate::diagnose::replicas::side_without_all_reduce;
 use crate::finding::Explanation;
 use crate::finding::wording;
 use crate::finding::{Cause, Description, Fix};
@@ -41,11 +41,11 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         _ => String::new(),
     };
     let mut evidence = match tensors.len() {
-        1 => format!("{setting}{}.", case.widest(&tensors)),
+        1 => format!("{setting}{}.", case.describe_worst(&tensors)),
         _ => format!(
             "{setting}They differ in {}; {}.",
             wording::tensors(&tensors),
-            case.widest(&tensors)
+            case.describe_worst(&tensors)
         ),
     };
     if matches!(case.occasion, Occasion::Unknown) && case.all.iter().all(is_record) {
@@ -63,13 +63,13 @@ fn is_record(tensor: &Difference) -> bool {
 fn in_pass(case: &mut Case, passes: &Passes) -> Result<String> {
     let [subject, reference] = case.labels;
     let differ = |component| case.all.iter().any(|tensor| tensor.component() == component);
-    Ok(if let Some(side) = split_side(case)? {
+    Ok(if let Some(side) = side_without_all_reduce(case)? {
         let job = case.labels[side];
         let advice = format!("Compare the replicas of {job} with each other.");
         case.remarks.push(Explanation::new(Cause::REPLICA_WEIGHTS_DIFFER, advice));
         format!("Nothing averaged the gradients of {job}: each replica has its own. ")
     } else if passes.same_samples() == Some(false) {
-        let [ours, theirs] = [0, 1].map(|side| count(passes.samples(side).len(), "sample"));
+        let [ours, theirs] = Side::BOTH.map(|side| count(passes.samples(side).len(), "sample"));
         format!("They took other samples: {ours} in {subject}, and {theirs} in {reference}. ")
     } else if let Some(layer) = passes.first_layer() {
         format!("The same input went into {layer}, and another output came out. ")
@@ -77,7 +77,7 @@ fn in_pass(case: &mut Case, passes: &Passes) -> Result<String> {
         "The forward passes agree, and the gradients do not. ".into()
     } else if differ(Component::Parameters) && !differ(Component::Gradients) {
         "The gradients agree, and the optimizers made other updates of them. ".into()
-    } else if passes.parts(0) != passes.parts(1)
+    } else if passes.parts(Side::Subject) != passes.parts(Side::Reference)
         && case.all.iter().all(|tensor| tensor.component() == Component::Outputs)
     {
         "Their replicas hold other parts of the batch. ".into()

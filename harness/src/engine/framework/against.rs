@@ -14,7 +14,7 @@ use crate::finding::{Check, CheckKind, Finding, First};
 use crate::report::FrameworkRun;
 use crate::scenario::Job;
 use crate::state::Component;
-use crate::state::history::Moment;
+use crate::state::history::{Event, Moment};
 use crate::support::text::count;
 
 pub struct Paired<'a> {
@@ -138,9 +138,9 @@ fn parting(job: &Job, call: &Call, place: First, beyond: Vec<(f64, Difference)>)
         }
     }
     let (event, steps) = match call {
-        Call::Train { .. } => ("training step", 1),
-        Call::Forward(_) => ("forward", 0),
-        Call::Eval(_) => ("evaluation", 0),
+        Call::Train { .. } => (Event::Train, 1),
+        Call::Forward(_) => (Event::Forward, 0),
+        Call::Eval(_) => (Event::Eval, 0),
     };
     let (First { replica, tensor, .. }, step) =
         (First::at(&tensors[0]), place.step.map(|step| step + steps));

@@ -1,6 +1,7 @@
 //! What a framework cannot do, and what it does only by way of a stand-in.
 
 use super::Framework;
+use crate::compare::tolerance;
 use crate::scenario::format::{HalfType, Rule, Strategy};
 use crate::scenario::{Job, Plan};
 use crate::{Error, Result};
@@ -57,14 +58,9 @@ fn not_in_gluon(plan: &Plan, job: &Job) -> Option<&'static str> {
     lacks.into_iter().find_map(|(wanted, what)| wanted.then_some(what))
 }
 
-/// The share of a tensor's largest magnitude that is rounding, in one call. Under `autocast`, a
-/// value that lies between two narrow numbers can go to either.
+/// The relative difference that counts as rounding in one call.
 pub fn rounding(job: &Job) -> f64 {
-    match job.settings.autocast {
-        None => 1e-4,
-        Some(HalfType::F16) => 1e-2,
-        Some(HalfType::Bf16) => 5e-2,
-    }
+    tolerance::one_call(job.settings.autocast.map(HalfType::dtype))
 }
 
 /// A part of a run that is not the framework's own.

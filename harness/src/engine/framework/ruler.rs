@@ -6,7 +6,7 @@
 use indexmap::IndexSet;
 
 use crate::Result;
-use crate::compare::{Difference, Gap};
+use crate::compare::{Difference, Gap, tolerance};
 use crate::engine::Replicas;
 use crate::scenario::Job;
 use crate::state::{Array, Component, State};
@@ -60,12 +60,7 @@ fn error(part: Component, [a, b]: [&Array; 2], gap: &Gap, gradient: f64) -> Resu
             let both = magnitude(a)?.is_infinite() && magnitude(b)?.is_infinite();
             return Ok(if both { 0.0 } else { f64::INFINITY });
         }
-        // A probability near 1, less its label, keeps its rounding however small it becomes.
-        Component::Gradients => 0.1 * gradient + 1e-2,
-        Component::Optimizer | Component::Scheduler | Component::Scaler => 1e-8,
-        // MXNet's cross-entropy of a certain answer is off by 1.4e-6.
-        Component::Outputs => 1e-1,
-        _ => 1e-2,
+        _ => tolerance::magnitude_floor(part, gradient),
     };
     Ok(distance.largest / (distance.scale + floor))
 }

@@ -10,6 +10,7 @@ use super::model::{Body, Listing, ScenarioResult};
 use super::words;
 use crate::compare::{Difference, Verdict};
 use crate::finding::{Charts, Check, Explanation, Finding};
+use crate::state::history::Event;
 use crate::support::text;
 use crate::support::text::{fraction, printable, runs};
 use crate::{Error, Result};
@@ -145,10 +146,10 @@ fn map(charts: &Charts) -> Option<Value> {
         });
         json!({"name": name, "cells": cells.collect::<Value>()})
     });
-    let columns = charts.columns.iter().map(|mark| match mark.event {
-        "training step" => mark.step.to_string(),
-        "evaluation" => "eval".into(),
-        event => event.into(),
+    let columns = charts.columns.iter().map(|mark| match &mark.event {
+        Event::Train => mark.step.to_string(),
+        Event::Eval => "eval".into(),
+        event => event.name().into(),
     });
     (!rows.is_empty()).then(|| {
         json!({

@@ -47,7 +47,7 @@ pub fn plot(title: &str, curves: &[Curve], marks: &[Mark]) -> Option<Value> {
     let within: Vec<_> = marks.iter().filter(|mark| (first..=last).contains(&mark.step)).collect();
     let mut labelled = f64::NEG_INFINITY;
     let marks = within.chunk_by(|a, b| a.step == b.step).map(|together| {
-        let (at, events) = (x(together[0].step), together.iter().map(|mark| mark.event));
+        let (at, events) = (x(together[0].step), together.iter().map(|mark| mark.event.name()));
         let has_room = at - labelled > 60.0;
         labelled = if has_room { at } else { labelled };
         json!({"x": at, "label": events.collect::<Vec<_>>().join(", "), "shown": has_room})

@@ -12,6 +12,7 @@ use crate::finding::{Cause, Finding, First, wording};
 use crate::resume::record::Record;
 use crate::resume::run::Run;
 use crate::resume::saves::unnumbered;
+use crate::state::history::Event;
 use crate::state::{Component, State, Tensors};
 use crate::support::text::{count, list};
 
@@ -71,7 +72,7 @@ pub fn compare(finding: &mut Finding, timeline: Timeline, runs: [&Run; 2]) -> Re
         faults.retain(is_count);
     } else if finding.verdict != Verdict::Equal {
         let weights = faults.iter().filter(|tensor| tensor.component() == Component::Parameters);
-        finding.effects.push(match wording::widest(weights).or(wording::widest(&faults)) {
+        finding.effects.push(match wording::worst(weights).or(wording::worst(&faults)) {
             Some(widest) => format!(
                 "The final checkpoints differ in {}; {}.",
                 wording::tensors(&faults),
@@ -129,9 +130,9 @@ fn blame(finding: &mut Finding, timeline: Timeline, faults: Vec<Difference>) {
     for cause in Cause::all() {
         let tensors: Vec<_> =
             faults.iter().filter(|tensor| cause_of(tensor) == cause).cloned().collect();
-        if let Some(widest) = wording::widest(&tensors) {
+        if let Some(widest) = wording::worst(&tensors) {
             let (names, how) = (wording::tensors(&tensors), wording::clause(widest, SIDES));
-            finding.blame(
+            finding.add_cause(
                 cause,
                 format!("It shows only in the final checkpoints, in {names}; {how}."),
             );
@@ -139,7 +140,7 @@ fn blame(finding: &mut Finding, timeline: Timeline, faults: Vec<Difference>) {
     }
     if let Some(first) = faults.first() {
         let step = Some(timeline.expected.steps_before(usize::MAX));
-        finding.first = Some(First { step, event: Some("save"), ..First::at(first) });
+        finding.first = Some(First { step, event: Some(Event::Save), ..First::at(first) });
         (finding.verdict, finding.tensors) = (Verdict::Different, faults);
     }
 }

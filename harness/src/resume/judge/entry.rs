@@ -5,9 +5,10 @@ use super::timeline::Timeline;
 use super::{SIDES, blank, convict, corroborate, loads, step};
 use crate::Result;
 use crate::compare::{Criteria, Verdict};
-use crate::diagnose::{self, Side};
+use crate::diagnose::{self, Label, LabeledState};
 use crate::finding::{Cause, Finding};
 use crate::resume::record::{Part, Record};
+use crate::state::history::Event;
 use crate::state::{Component, Name, State};
 use crate::support::text::list;
 
@@ -37,8 +38,10 @@ pub fn compare(timeline: Timeline, whole: &Record, scope: Scope) -> Result<Findi
         }
     }
     if let Some(first) = &mut finding.first {
-        (first.step, first.event) =
-            (Some(timeline.expected.steps_before(timeline.from)), Some("resume"));
+        (first.step, first.event) = (
+            Some(timeline.expected.steps_before(timeline.from)),
+            Some(Event::Load { skipped: Vec::new() }),
+        );
     }
     loads::explain(&mut finding, timeline, &passed_over);
     if finding
@@ -60,8 +63,12 @@ pub fn compare(timeline: Timeline, whole: &Record, scope: Scope) -> Result<Findi
     Ok(finding)
 }
 
-pub fn sides(states: &[State; 2]) -> [Side<'_>; 2] {
-    [0, 1].map(|side| Side { label: SIDES[side], state: &states[side], moment: None })
+pub fn sides(states: &[State; 2]) -> [LabeledState<'_>; 2] {
+    [0, 1].map(|side| LabeledState {
+        label: Label::Phrase(SIDES[side]),
+        state: &states[side],
+        moment: None,
+    })
 }
 
 /// Statistics that are wrong on rank 0 may be the ranks' mean, which only all of theirs can show.

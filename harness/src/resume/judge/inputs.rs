@@ -86,7 +86,7 @@ pub fn remark_on_generators(finding: &mut Finding, timeline: Timeline) {
             "The state of {} differs after the resume, with no effect on this run's training.",
             generators(&lost)
         );
-        finding.remark(Cause::RNG_NOT_RESTORED, evidence);
+        finding.add_remark(Cause::RNG_NOT_RESTORED, evidence);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::timeline::Timeline;
 use super::{SIDES, blank, convict, corroborate};
-use crate::finding::wording::{clause, widest};
+use crate::finding::wording::{clause, worst};
 use crate::finding::{Cause, Finding};
 use crate::resume::record::{Load, Part, Rank, Trait};
 use crate::support::text::{count, list, runs};
@@ -49,12 +49,12 @@ pub fn explain(finding: &mut Finding, timeline: Timeline, passed_over: &[usize])
         let evidence =
             format!("The checkpoint was not loaded on {ranks}, and no broadcast made up for it.");
         // The rule's own evidence takes what was left out of the comparison for equal.
-        let how = widest(&finding.tensors).map(|tensor| clause(tensor, SIDES)).unwrap_or_default();
+        let how = worst(&finding.tensors).map(|tensor| clause(tensor, SIDES)).unwrap_or_default();
         for one in finding.causes.iter_mut().filter(|one| one.cause == Cause::WEIGHTS_NOT_RESTORED)
         {
             one.evidence = format!("On {ranks}, {how}.");
         }
-        finding.blame(Cause::REPLICA_WEIGHTS_DIFFER, evidence);
+        finding.add_cause(Cause::REPLICA_WEIGHTS_DIFFER, evidence);
     }
     let rank = &timeline.actual.ranks[0];
     let is_model_wrong = finding.tensors.iter().any(|tensor| tensor.component().is_model());
@@ -64,7 +64,7 @@ pub fn explain(finding: &mut Finding, timeline: Timeline, passed_over: &[usize])
     for load in before_start(timeline, rank).filter(|load| !load.missing.is_empty()) {
         match (prefix_fault(load), cause) {
             (Some(evidence), _) if is_model_wrong || cause.is_some() => {
-                finding.blame(Cause::KEY_PREFIX, evidence)
+                finding.add_cause(Cause::KEY_PREFIX, evidence)
             }
             (None, Some(cause)) => {
                 let (keys, some) = (count(load.missing.len(), "key"), list(&load.missing, 2));
@@ -96,7 +96,7 @@ pub fn explain(finding: &mut Finding, timeline: Timeline, passed_over: &[usize])
         let evidence = "The optimizer updates tensors that are no longer the model's. Build it after \
                         `load_state_dict(assign=True)`, or after loading a pickled model.";
         corroborate(finding, Cause::OPTIMIZER_NOT_RESTORED, evidence);
-        finding.blame(Cause::OPTIMIZER_NOT_RESTORED, evidence);
+        finding.add_cause(Cause::OPTIMIZER_NOT_RESTORED, evidence);
     }
 }
 

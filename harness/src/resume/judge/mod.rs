@@ -136,7 +136,7 @@ fn convict(finding: &mut Finding, cause: Cause, at: Moment, name: &str, evidence
         let gap = Gap::Described(format!("differs in step {}", at.step()));
         finding.tensors.push(Difference::new(name, [replica], gap));
     }
-    finding.blame(cause, evidence);
+    finding.add_cause(cause, evidence);
 }
 
 /// Appends a sentence to the evidence for a cause, if that was found.

@@ -3,10 +3,13 @@
 use super::timeline::{Moment, Parting, Stage, Timeline};
 use super::{convict, counters, entry, inputs, loads, states};
 use crate::Result;
+use crate::compare::tolerance;
 use crate::compare::{Criteria, Verdict};
 use crate::diagnose;
 use crate::finding::{Cause, Finding, First};
 use crate::resume::record::{Kind, Part, Record, Update};
+use crate::state::DType;
+use crate::state::history::Event;
 use crate::support::text::{list, told_apart};
 
 pub fn explain(finding: &mut Finding, timeline: Timeline, Parting { at, stage }: Parting) {
@@ -141,9 +144,9 @@ pub fn explain_rounding(
         return Ok(());
     };
     let rtol = |dtype: &str| match dtype {
-        "bf16" => 1.0 / 32.0,
-        "f16" => 1.0 / 256.0,
-        _ => Criteria::default().rtol,
+        "bf16" => tolerance::reordered_sum(DType::BF16),
+        "f16" => tolerance::reordered_sum(DType::F16),
+        _ => tolerance::RTOL,
     };
     let criteria = Criteria {
         rtol: actual.iter().map(|value| rtol(&value.dtype)).fold(0.0, f64::max),
@@ -158,7 +161,7 @@ pub fn explain_rounding(
     }
     let first = found.first.map(|first| First {
         step: Some(at.step()),
-        event: Some("training step"),
+        event: Some(Event::Train),
         ..first
     });
     (finding.verdict, finding.first) = (Verdict::Close, first);

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::HalfType;
-use crate::compare::Criteria;
+use crate::compare::{Criteria, tolerance};
 use crate::state::Name;
 use crate::support::keys::{self, Checked, Numbers, Patterns};
 
@@ -324,7 +324,7 @@ impl Default for CompareKeys {
             replica: None,
             expect: Expectation::Equal,
             cause: None,
-            rtol: 1e-4,
+            rtol: tolerance::RTOL,
             atol: 0.0,
         }
     }

@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use super::expectation;
 use super::outputs::JobOutputs;
 use crate::compare::Criteria;
-use crate::diagnose::{self, Side};
+use crate::diagnose::{self, Label, LabeledState};
 use crate::finding::{Check, CheckKind, Finding};
 use crate::scenario::format::CompareKeys;
 use crate::scenario::sequence::journal::{JobState, Journal};
@@ -60,8 +60,8 @@ struct OwnedSide {
 }
 
 impl OwnedSide {
-    fn side(&self) -> Side<'_> {
-        Side { label: &self.label, state: &self.state, moment: self.moment }
+    fn side(&self) -> LabeledState<'_> {
+        LabeledState { label: Label::Name(&self.label), state: &self.state, moment: self.moment }
     }
 }
 
@@ -180,7 +180,7 @@ impl Sides {
     /// The verdict alone, which costs no replay.
     pub fn judge(&self) -> Result<Finding> {
         let reference = self.reference.as_ref().unwrap_or(&self.subject);
-        diagnose::judge(self.subject.side(), reference.side(), &self.criteria)
+        diagnose::verdict_only(self.subject.side(), reference.side(), &self.criteria)
     }
 
     pub fn diagnose(self, past: &dyn Past, charts_left: &mut usize) -> Result<Finding> {

@@ -1,21 +1,17 @@
 //! Whether what was found is what the scenario expects.
 
-use crate::compare::{Criteria, Verdict};
+use crate::compare::{Criteria, Verdict, tolerance};
 use crate::engine;
 use crate::finding::{Cause, Check, CheckKind, Finding};
 use crate::scenario::Job;
 use crate::scenario::format::{CompareKeys, Expectation};
-
-/// On a framework, a difference below this is rounding in a tensor of any magnitude. A running mean
-/// that should be zero holds nothing else.
-const FLOOR: f64 = 1e-7;
 
 /// The keys of a comparison of `job`, on an engine that is or is not `exact`.
 pub fn criteria(keys: &CompareKeys, job: &Job, exact: bool) -> Criteria {
     let mut criteria = Criteria { unordered_sums: !exact, ..keys.criteria() };
     if !exact && keys.expect == Expectation::Equal {
         criteria.rtol = criteria.rtol.max(engine::rounding(job));
-        criteria.atol = criteria.atol.max(FLOOR);
+        criteria.atol = criteria.atol.max(tolerance::FRAMEWORK_ATOL);
     }
     criteria
 }

@@ -7,14 +7,14 @@ use crate::state::{Array, Component, DType, Name};
 
 /// How many of a tensor's elements are damaged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Damage {
+pub struct InvalidValues {
     pub nan: usize,
     pub infinite: usize,
     /// Counted in a variance alone.
     pub negative: usize,
 }
 
-impl Damage {
+impl InvalidValues {
     /// Whether damage can be told in such a tensor. An infinite `best_loss` is none.
     pub fn shows_in(component: Component, array: &Array) -> bool {
         let learnt =
@@ -66,7 +66,7 @@ fn surely_finite(dtype: DType, chunk: &[u8]) -> bool {
     words.iter().fold(carry(last), |carries, &word| carries | carry(word)) & signs == 0
 }
 
-impl fmt::Display for Damage {
+impl fmt::Display for InvalidValues {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let kinds = [(self.nan, "NaN"), (self.infinite, "infinite"), (self.negative, "negative")];
         let found = kinds.iter().filter(|(count, _)| *count > 0);

@@ -1,0 +1,169 @@
+//! Compares two states, replica by replica.
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+
+use super::{Criteria, Difference, Gap, InvalidValues, Pair, Side, Verdict, distance};
+use crate::state::{Array, Name, State};
+use crate::{Error, Progress, Result};
+
+/// What a comparison found.
+#[derive(Clone, Debug, Default)]
+pub struct Comparison {
+    /// How many names were compared.
+    pub compared: usize,
+    /// In the subject's order, and then the reference's.
+    pub differences: Vec<Difference>,
+    /// Tensors that both sides hold alike, and damaged.
+    pub shared_invalid: Vec<(Name, InvalidValues)>,
+}
+
+/// Two states, and which of their replicas are set against each other.
+#[derive(Clone, Debug)]
+pub struct Pairing<'a> {
+    /// The subject and the reference.
+    pub states: [&'a State; 2],
+    pub pairs: Vec<Pair>,
+}
+
+impl<'a> Pairing<'a> {
+    /// Equal counts go one to one. Otherwise each replica of each side meets the other's replica 0.
+    pub fn between(subject: &'a State, reference: &'a State) -> Self {
+        let pairs = pairs(subject.replicas.len(), reference.replicas.len());
+        Self { states: [subject, reference], pairs }
+    }
+
+    /// Each replica against replica 0.
+    pub fn within(state: &'a State) -> Self {
+        let count = state.replicas.len();
+        let pairs = (usize::from(count > 1)..count).map(|replica| [replica, 0]).collect();
+        Self { states: [state, state], pairs }
+    }
+
+    /// Keeps the pairs of one replica, if one is named.
+    pub fn of_replica(mut self, replica: Option<usize>) -> Self {
+        self.pairs.retain(|&[a, b]| replica.is_none_or(|replica| replica == a.max(b)));
+        self
+    }
+
+    /// The two arrays of a name, where they exist.
+    pub fn arrays(&self, name: &str, pair: Pair) -> [Option<&'a Array>; 2] {
+        Side::BOTH.map(|side| self.states[side].replicas[pair[side]].get(name))
+    }
+
+    /// Compares what `criteria` selects. To compare no tensor is an error.
+    pub fn compare(&self, criteria: &Criteria, progress: &dyn Progress) -> Result<Comparison> {
+        let comparison = self.compare_names(|name| criteria.selects(name), criteria, progress)?;
+        match criteria.replica {
+            _ if comparison.compared > 0 => Ok(comparison),
+            Some(replica) if self.pairs.is_empty() => {
+                Err(Error::input(format!("replica {replica} has nothing to be compared with")))
+            }
+            _ => Err(Error::input(nothing_selected(criteria))),
+        }
+    }
+
+    /// Compares the names that `wanted` accepts, of which there may be none.
+    pub fn compare_names(
+        &self,
+        wanted: impl Fn(&Name) -> bool,
+        criteria: &Criteria,
+        progress: &dyn Progress,
+    ) -> Result<Comparison> {
+        let mut names: IndexMap<&Name, &Array> = IndexMap::new();
+        for side in Side::BOTH {
+            for (name, array) in
+                self.pairs.iter().flat_map(|pair| &self.states[side].replicas[pair[side]])
+            {
+                names.entry(name).or_insert(array);
+            }
+        }
+        let names: Vec<_> = names.into_iter().filter(|(name, _)| wanted(name)).collect();
+        let bytes: usize = names.iter().map(|(_, array)| array.byte_len()).sum();
+        progress.expect((bytes * self.pairs.len()) as u64);
+        let each = names.par_iter().with_max_len(1);
+        let found: Vec<_> =
+            each.map(|(name, array)| self.compare_name(name, array, criteria, progress)).collect();
+        let mut comparison = Comparison { compared: names.len(), ..Comparison::default() };
+        for ((name, _), found) in names.into_iter().zip(found) {
+            match found? {
+                (Some(difference), _) => comparison.differences.push(difference),
+                (None, damage) if damage.any() => {
+                    comparison.shared_invalid.push((name.clone(), damage))
+                }
+                _ => {}
+            }
+        }
+        Ok(comparison)
+    }
+
+    /// How a tensor differs, or else its damage. `sample` is one of its arrays.
+    fn compare_name(
+        &self,
+        name: &Name,
+        sample: &Array,
+        criteria: &Criteria,
+        progress: &dyn Progress,
+    ) -> Result<(Option<Difference>, InvalidValues)> {
+        let (mut pairs, mut damage) = (Vec::new(), InvalidValues::default());
+        let mut widest: Option<(Verdict, Gap)> = None;
+        // Replicas mostly hold clones, whose answer is that of the pair before.
+        let mut recent: Option<(&Array, &Array, Option<Gap>)> = None;
+        for &pair in &self.pairs {
+            let mut unreported = sample.byte_len();
+            let gap = match (self.arrays(name, pair), &recent) {
+                ([None, None], _) => None,
+                ([Some(_), None], _) => Some(Gap::OnlyInSubject),
+                ([None, Some(_)], _) => Some(Gap::OnlyInReference),
+                ([Some(a), Some(b)], Some((x, y, gap))) if a.is(x) && b.is(y) => gap.clone(),
+                ([Some(a), Some(b)], _) => {
+                    let scan = !damage.any() && InvalidValues::shows_in(name.component(), a);
+                    let alike = a.is(b) && !scan
+                        || distance::identical_chunks(a, b, |chunk| {
+                            if scan {
+                                damage.add(name, a.dtype(), chunk);
+                            }
+                            progress.advance(chunk.len().min(unreported) as u64);
+                            unreported = unreported.saturating_sub(chunk.len());
+                        })?;
+                    let gap = if alike { None } else { Some(Gap::between(a, b)?) };
+                    recent = Some((a, b, gap.clone()));
+                    gap
+                }
+            };
+            progress.advance(unreported as u64);
+            let Some(gap) = gap else { continue };
+            pairs.push(pair);
+            let verdict = gap.verdict(name, sample, criteria);
+            widest = Some(match widest {
+                Some((worst, known)) => (verdict.max(worst), known.or_wider(gap)),
+                None => (verdict, gap),
+            });
+        }
+        let difference =
+            widest.map(|(verdict, gap)| Difference { name: name.clone(), pairs, gap, verdict });
+        Ok((difference, damage))
+    }
+}
+
+/// The pairs in which states of so many replicas are compared.
+fn pairs(subjects: usize, references: usize) -> Vec<Pair> {
+    if subjects == references {
+        return (0..subjects).map(|replica| [replica; 2]).collect();
+    }
+    (0..subjects)
+        .map(|replica| [replica, 0])
+        .chain((1..references).map(|replica| [0, replica]))
+        .collect()
+}
+
+fn nothing_selected(criteria: &Criteria) -> String {
+    let filters = [("only", &criteria.only), ("except", &criteria.except)];
+    let given = filters.into_iter().flat_map(|(key, patterns)| {
+        patterns.iter().map(move |pattern| format!("{key} `{}`", pattern.0))
+    });
+    match given.collect::<Vec<_>>().join(", ") {
+        given if given.is_empty() => "there is no tensor to compare".into(),
+        given => format!("no tensor is left to compare by {given}"),
+    }
+}
