@@ -47,3 +47,32 @@ jobs:
         with:
           name: reports-${{ matrix.shard }}
           path: reports
+
+  # The `resume` cases that .ci/run leaves out, on the newest releases of their packages.
+  trainers:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
+      - run: pip install --quiet torch numpy lightning 'transformers[torch]'
+      - run: TORCH_PYTHON=$(command -v python) cargo test --locked --test resume -- --ignored
+
+  fuzz:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
+      - run: cargo install --locked cargo-fuzz
+      - name: Fuzz each reader for a minute
+        run: fuzz/run.py --seconds 60
+      - name: Keep the inputs that failed
+        uses: actions/upload-artifact@v7
+        if: failure()
+        with:
+          name: fuzz-failures
+          path: fuzz/artifacts

@@ -1,15 +1,14 @@
 //! Scripts with planted faults, and the verdicts that `cases.toml` gives them.
 
-use std::env;
 use std::ffi::OsStr;
 use std::net::TcpListener;
 use std::process::Command;
 
-use libtest_mimic::{Completion, Trial};
+use libtest_mimic::Trial;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{all_text, resume};
+use crate::{all_text, fork_server, resume, with_python};
 
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/resume/scripts");
 
@@ -19,7 +18,7 @@ struct Script {
     checkpoint: String,
     #[serde(default)]
     resumes_by_itself: bool,
-    /// A package besides PyTorch.
+    /// A package besides PyTorch. Its cases are left to the nightly workflow.
     needs: Option<String>,
     cases: Vec<Case>,
 }
@@ -35,13 +34,13 @@ struct Case {
     causes: Vec<String>,
     /// Text that the report holds.
     says: Vec<String>,
-    quick: bool,
+    /// Whether to start Python afresh, so that the probe is there before PyTorch is imported.
+    real_interpreter: bool,
 }
 
 pub fn trials() -> Vec<Trial> {
     let scripts: toml::Table = include_str!("cases.toml").parse().unwrap();
-    let mut trials =
-        vec![Trial::ignorable_test("the probe changes no result", || Ok(same_result()))];
+    let mut trials = vec![with_python("the probe changes no result", same_result)];
     for (file, script) in scripts {
         let script: &Script = Box::leak(Box::new(script.try_into().unwrap()));
         for case in &script.cases {
@@ -49,48 +48,33 @@ pub fn trials() -> Vec<Trial> {
             let name = format!("{file} {} {} {ranks}", case.variants, case.flags);
             let (name, file) =
                 (name.split_whitespace().collect::<Vec<_>>().join(" "), file.clone());
-            let trial = Trial::ignorable_test(name, move || Ok(run(&file, script, case)));
-            trials.push(trial.with_ignored_flag(!case.quick));
+            let trial = with_python(name, move |python| run(python, &file, script, case));
+            trials.push(trial.with_ignored_flag(script.needs.is_some()));
         }
     }
     trials
 }
 
-fn same_result() -> Completion {
-    let Some(python) = env::var_os("TORCH_PYTHON") else {
-        return Completion::ignored_with("TORCH_PYTHON is not set");
-    };
+fn same_result(python: &OsStr) {
     let (folder, script) = (tempfile::tempdir().unwrap(), format!("{SCRIPTS}/flat.py"));
     let succeeds = |command: &mut Command| {
         let output = command.current_dir(&folder).env("OMP_NUM_THREADS", "1").output().unwrap();
         assert!(output.status.success(), "{}", all_text(&output));
     };
-    succeeds(Command::new(&python).args([&script, "."]));
+    succeeds(Command::new(python).args([&script, "."]));
     let flags = ["--keep", "runs", "--checkpoint", "{out}/step*.pt", "--"];
-    succeeds(resume(folder.path()).args(flags).arg(&python).args([&script, "{out}"]));
+    succeeds(resume(folder.path()).args(flags).arg(python).args([&script, "{out}"]));
     for run in ["runs/straight/step24.pt", "runs/resumed-2/step24.pt"] {
         let words = ["diff", "--except", "saved_at", "step24.pt", run];
         succeeds(Command::new(env!("CARGO_BIN_EXE_replicheck")).args(words));
     }
-    Completion::Completed
 }
 
-fn has_package(python: &OsStr, package: &str) -> bool {
-    let code =
-        format!("import importlib.util, sys; sys.exit(not importlib.util.find_spec('{package}'))");
-    Command::new(python).args(["-c", &code]).status().unwrap().success()
-}
-
-fn run(file: &str, script: &Script, case: &Case) -> Completion {
-    let Some(python) = env::var_os("TORCH_PYTHON") else {
-        return Completion::ignored_with("TORCH_PYTHON is not set");
-    };
-    if let Some(package) = script.needs.as_ref().filter(|package| !has_package(&python, package)) {
-        return Completion::ignored_with(format!("TORCH_PYTHON lacks {package}"));
-    }
+fn run(python: &OsStr, file: &str, script: &Script, case: &Case) {
+    let python = if case.real_interpreter { python } else { fork_server::stand_in(python) };
     let folder = tempfile::tempdir().unwrap();
     let mut command = resume(folder.path());
-    command.envs([("OMP_NUM_THREADS", "1"), ("HF_HUB_OFFLINE", "1")]);
+    command.envs(fork_server::ENVIRONMENT).env("HF_HUB_OFFLINE", "1");
     command.env("GLOO_SOCKET_IFNAME", if cfg!(target_os = "linux") { "lo" } else { "lo0" });
     command
         .args(["--json", "--checkpoint", &script.checkpoint])
@@ -102,7 +86,8 @@ fn run(file: &str, script: &Script, case: &Case) -> Completion {
     if let Some(ranks) = case.ranks {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let launcher = format!(
-            "-m torch.distributed.run --master-addr 127.0.0.1 --master-port {port} --nproc-per-node {ranks}"
+            "-m torch.distributed.run --master-addr 127.0.0.1 --master-port {port} \
+             --monitor-interval 0.02 --nproc-per-node {ranks}"
         );
         command.args(launcher.split(' '));
     }
@@ -123,5 +108,4 @@ fn run(file: &str, script: &Script, case: &Case) -> Completion {
     for words in &case.says {
         assert!(text.contains(words), "the report does not say {words:?}");
     }
-    Completion::Completed
 }

@@ -1,14 +1,15 @@
 //! Commands that fail, hang or do not train.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
-use libtest_mimic::{Completion, Trial};
+use libtest_mimic::Trial;
 
-use crate::{all_text, resume};
+use crate::{all_text, resume, with_python};
 
 pub fn trials() -> Vec<Trial> {
     type Test = (&'static str, fn(&Path));
@@ -26,8 +27,8 @@ pub fn trials() -> Vec<Trial> {
             Ok(())
         })
     };
-    let chained = Trial::ignorable_test("the user's own sitecustomize still runs", || {
-        Ok(sitecustomize(tempfile::tempdir()?.path()))
+    let chained = with_python("the user's own sitecustomize still runs", |python| {
+        sitecustomize(python, tempfile::tempdir().unwrap().path());
     });
     tests.into_iter().map(trial).chain([chained]).collect()
 }
@@ -125,13 +126,9 @@ fn keep(folder: &Path) {
     assert_eq!(note(), first);
 }
 
-fn sitecustomize(folder: &Path) -> Completion {
-    let Some(python) = std::env::var_os("TORCH_PYTHON") else {
-        return Completion::ignored_with("TORCH_PYTHON is not set");
-    };
+fn sitecustomize(python: &OsStr, folder: &Path) {
     fs::write(folder.join("sitecustomize.py"), "MARK = 7\n").unwrap();
     let mut command =
         shell(folder, &[], "\"$PYTHON\" -c 'import sitecustomize as s; assert s.MARK == 7'");
     expect(command.env("PYTHON", python).env("PYTHONPATH", folder), 4, "never imported PyTorch");
-    Completion::Completed
 }

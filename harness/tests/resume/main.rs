@@ -1,22 +1,37 @@
 //! `replicheck resume`, on training scripts of several styles and on commands that do not train.
 //!
-//! Each script's case starts Python three times, so only a few run unless `--include-ignored` is
-//! given. They need `TORCH_PYTHON`.
+//! The scripts need `TORCH_PYTHON`. Each case starts Python three times or more, so most of them
+//! use the fork server. Those that need another package than PyTorch run only with `--ignored`.
 
 mod cases;
 #[cfg(unix)]
 mod commands;
+mod fork_server;
 
+use std::env;
+use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{Command, Output};
 
-use libtest_mimic::Arguments;
+use libtest_mimic::{Arguments, Completion, Trial};
 
 fn main() {
     let trials = cases::trials();
     #[cfg(unix)]
-    let trials = trials.into_iter().chain(commands::trials()).collect();
+    let trials =
+        [trials, commands::trials(), fork_server::tests::trials()].into_iter().flatten().collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+/// A test that is given `TORCH_PYTHON`, and is ignored without it.
+fn with_python(name: impl Into<String>, test: impl FnOnce(&OsStr) + Send + 'static) -> Trial {
+    Trial::ignorable_test(name, move || {
+        let Some(python) = env::var_os("TORCH_PYTHON") else {
+            return Ok(Completion::ignored_with("TORCH_PYTHON is not set"));
+        };
+        test(&python);
+        Ok(Completion::Completed)
+    })
 }
 
 /// `replicheck resume`, in a folder that also takes its temporary files.
