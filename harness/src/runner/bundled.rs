@@ -1,4 +1,4 @@
-//! The scenarios that the program carries, as starting points for a user's own.
+//! The scenarios built into the program, as starting points for a user's own.
 
 use crate::support::text::did_you_mean;
 use crate::{Error, Result};

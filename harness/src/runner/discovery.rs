@@ -10,7 +10,7 @@ use crate::scenario::snapshot;
 use crate::support::text::did_you_mean;
 use crate::{Error, Result};
 
-/// TOML files that lie in many folders, and are other tools'.
+/// Common TOML files of other tools.
 const OTHER_TOOLS: [&str; 8] =
     ["Cargo", "pyproject", "rustfmt", "clippy", "ruff", "rust-toolchain", "taplo", "pixi"];
 
@@ -20,7 +20,7 @@ pub struct ScenarioFile {
     /// What reports call it. No two have the same.
     pub name: String,
     pub snapshot: PathBuf,
-    /// Another scenario whose snapshot would lie at the same path.
+    /// Another scenario whose snapshot would have the same path.
     pub same_snapshot: Option<PathBuf>,
 }
 
@@ -119,7 +119,7 @@ fn locate(path: &Path) -> Result<PathBuf> {
     })
 }
 
-/// Links and repeated arguments lead to one place twice, or round in a circle.
+/// Links and repeated arguments can reach one path twice, or form a loop.
 fn is_new(path: &Path, seen: &mut HashSet<PathBuf>) -> bool {
     seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.into()))
 }
@@ -152,7 +152,7 @@ fn walk(folder: &Path, files: &mut Vec<PathBuf>, seen: &mut HashSet<PathBuf>) ->
     Ok(())
 }
 
-/// Each file is called by its short path without `.toml`, or by its whole one where two are alike.
+/// Each file is called by its short path without `.toml`, or by its full path if two have the same name.
 fn with_unique_names(named: &[(PathBuf, PathBuf)], chosen: Option<&Path>) -> Vec<ScenarioFile> {
     let word = |path: &Path| {
         path.with_extension("").to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")

@@ -19,7 +19,7 @@ pub fn write(folder: &Path, scenario: &str, states: &[(Arc<str>, State)]) -> Res
     })
 }
 
-/// A name that stays in its folder on every system. What would not becomes `%XX`.
+/// A name that stays in its folder on every system. Unsafe characters become `%XX`.
 fn file_name(name: &str) -> String {
     let is_unsafe = |character: char| {
         name == ".." || character.is_ascii_control() || "%/\\:*?\"<>|".contains(character)

@@ -14,10 +14,10 @@ use crate::scenario::{self, Plan};
 use crate::support::memory::available_memory;
 use crate::{Error, Progress, Result};
 
-/// The most bytes that a run may need, and still share the machine with others.
+/// Runs that need at most this much memory run in parallel.
 const MAX_SMALL_RUN_BYTES: u64 = 256 << 20;
 
-/// A file of which all is checked that can be before it runs.
+/// A scenario file that has passed every check that needs no training.
 pub struct Prepared<'a> {
     found: &'a ScenarioFile,
     options: &'a RunOptions,
@@ -178,7 +178,7 @@ impl<'a> Prepared<'a> {
         else {
             return results[0]
                 .notes
-                .push(format!("{path} was left as it is, since the scenario does not pass"));
+                .push(format!("{path} was not updated, because the scenario does not pass"));
         };
         if snapshot == *recorded {
             return results[0].notes.push(format!("{path} is up to date"));
@@ -189,7 +189,7 @@ impl<'a> Prepared<'a> {
             })
         };
         let warning = if snapshot.0.iter().any(moved) {
-            "; the scenario is unchanged, and its results are not"
+            "; the scenario is unchanged, but its results have changed"
         } else {
             ""
         };

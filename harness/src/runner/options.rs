@@ -11,7 +11,7 @@ use crate::{Error, Result};
 
 const MAX_THREADS: usize = 1024;
 
-/// The terms of a [`run`](super::run). The default is `replicheck scenario` with no flags.
+/// The options of a [`run`](super::run). The default is `replicheck scenario` with no flags.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RunOptions {
@@ -21,7 +21,7 @@ pub struct RunOptions {
     pub seed: Option<u64>,
     /// Replace keys of each scenario. Snapshots are then left alone.
     pub settings: Vec<Setting>,
-    /// The share of the files that is run.
+    /// The fraction of the files that is run.
     pub shard: Option<Shard>,
     /// One for each core by default. No result depends on it.
     pub threads: Option<NonZeroUsize>,
@@ -78,7 +78,7 @@ impl Shard {
 }
 
 impl RunOptions {
-    /// What the options imply, said outright.
+    /// The options, with everything that they imply filled in.
     pub(super) fn resolved(&self) -> Result<Self> {
         let mut options = self.clone();
         if self.threads.is_some_and(|threads| threads.get() > MAX_THREADS) {
@@ -91,7 +91,7 @@ impl RunOptions {
         match self.snapshots {
             Snapshots::Update if without_snapshot => {
                 return Err(Error::input(
-                    "a snapshot is of a scenario as it is written, run on the native engine",
+                    "a snapshot can be written only for the unchanged scenario, on the native engine",
                 ));
             }
             Snapshots::Update if self.engine.device == DeviceChoice::Auto => {

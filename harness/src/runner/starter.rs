@@ -31,7 +31,7 @@ impl Bundled {
         let written: Vec<PathBuf> =
             files.iter().map(|(path, _)| path.clone()).chain(snapshot.clone()).collect();
         if let Some(taken) = written.iter().find(|path| path.symlink_metadata().is_ok()) {
-            return Err(Error::file(taken, "it exists already, and is left as it is"));
+            return Err(Error::file(taken, "it already exists, and was not changed"));
         }
         files
             .iter()

@@ -1,10 +1,10 @@
-//! A digest of what a scenario asks for, which tells an edited scenario from changed arithmetic.
+//! A digest of what a scenario asks for, to distinguish an edited scenario from changed arithmetic.
 
 use toml::{Table, Value};
 
 use crate::state::history::short;
 
-/// Comments, layout, the order of keys and the description play no part.
+/// Comments, layout, the order of keys and the description are ignored.
 pub fn of_file(file: &Table) -> u64 {
     let mut hasher = blake3::Hasher::new();
     add_table(&mut hasher, file, &["description", "snapshot", "format", "matrix"]);
@@ -31,7 +31,7 @@ fn add(hasher: &mut blake3::Hasher, value: &Value) {
             array.iter().for_each(|element| add(hasher, element));
             hasher.update(b"]");
         }
-        // 1 and 1.0 are written alike.
+        // 1 and 1.0 give the same digest.
         Value::Integer(number) => _ = hasher.update(format!("{number},").as_bytes()),
         Value::Float(number) => _ = hasher.update(format!("{number},").as_bytes()),
         Value::Boolean(truth) => _ = hasher.update(format!("{truth},").as_bytes()),

@@ -1,4 +1,4 @@
-//! The parts into which a training state falls.
+//! The components of a training state.
 
 /// A part of a state. The model is two, since its statistics and its parameters fail differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

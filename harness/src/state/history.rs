@@ -30,7 +30,7 @@ pub struct Moment {
 }
 
 impl Moment {
-    /// The moment whose story this one continues.
+    /// The moment that this one continues from.
     pub fn parent(&self) -> Option<MomentId> {
         self.source.or(self.previous)
     }
@@ -45,7 +45,7 @@ pub enum Event {
     Eval,
     /// The job is unchanged, and the moment's state is the job's, not the file's.
     Save,
-    /// `skipped` lists the checkpoint's keys that found no place in the job.
+    /// `skipped` lists the checkpoint's unexpected keys.
     Load {
         skipped: Vec<String>,
     },
@@ -137,7 +137,7 @@ pub trait Past {
     fn trace(&self, moment: MomentId) -> Result<Vec<PassTrace>>;
 }
 
-/// One batch's way through the model.
+/// One batch's forward and backward pass.
 #[derive(Clone, Debug, Default)]
 pub struct PassTrace {
     /// The samples' places in the data, replica after replica.

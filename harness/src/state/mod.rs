@@ -1,4 +1,4 @@
-//! The type in which everything meets: named tensors for each replica.
+//! What every check compares: named tensors for each replica, and their history.
 
 mod array;
 mod component;

@@ -34,6 +34,20 @@ impl State {
         }
     }
 
+    /// The size of its tensors. One that neighbouring replicas share counts once.
+    pub fn bytes(&self) -> u64 {
+        let mut total = 0;
+        for (replica, tensors) in self.replicas.iter().enumerate() {
+            let previous = replica.checked_sub(1).map(|previous| &self.replicas[previous]);
+            for (name, array) in tensors {
+                let twin = previous.and_then(|previous| previous.get(name));
+                let is_shared = twin.is_some_and(|twin| twin.is(array));
+                total += size_of::<(Name, Array)>() + if is_shared { 0 } else { array.byte_len() };
+            }
+        }
+        total as u64
+    }
+
     /// The names under which some replica does not hold what replica 0 does.
     pub fn disagreements(&self) -> Result<Vec<Name>> {
         let (first, mut names) = (&self.replicas[0], IndexSet::new());
@@ -48,25 +62,25 @@ impl State {
         Ok(names.into_iter().collect())
     }
 
-    /// Cuts the replicas into runs of neighbours that hold the same under every name that `matters`.
+    /// Groups neighbouring replicas that have the same tensors under every name that `matters`.
     pub fn runs(&self, matters: impl Fn(&Name) -> bool) -> Result<Vec<Range<usize>>> {
-        let alike = |a: &Tensors, b: &Tensors| {
+        let same = |a: &Tensors, b: &Tensors| {
             let mut pairs = a.iter().zip(b);
-            pairs.try_fold(a.len() == b.len(), |alike, ((name, a), (other, b))| {
-                Result::Ok(alike && name == other && (a.is(b) || !matters(name) || a.same(b)?))
+            pairs.try_fold(a.len() == b.len(), |same, ((name, a), (other, b))| {
+                Result::Ok(same && name == other && (a.is(b) || !matters(name) || a.same(b)?))
             })
         };
         let mut runs: Vec<Range<usize>> = Vec::new();
         for (replica, tensors) in self.replicas.iter().enumerate() {
             match runs.last_mut() {
-                Some(run) if alike(&self.replicas[replica - 1], tensors)? => run.end += 1,
+                Some(run) if same(&self.replicas[replica - 1], tensors)? => run.end += 1,
                 _ => runs.push(replica..replica + 1),
             }
         }
         Ok(runs)
     }
 
-    /// Changes every replica, at the cost of one `work` for each run of them that `reads` alike.
+    /// Changes every replica, with one call of `work` for each group whose `reads` tensors are equal.
     pub fn update(
         &mut self,
         reads: impl Fn(&Name) -> bool,
@@ -108,7 +122,7 @@ impl State {
 }
 
 /// The mean of `count` tensors of one shape: an `f32` sum in the usual tree, and then a division.
-/// Like a framework's, it can move a value that all hold alike.
+/// Like a framework's, it can change a value that is equal on all replicas.
 pub fn mean(
     shape: &[usize],
     count: usize,

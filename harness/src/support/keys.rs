@@ -9,10 +9,10 @@ use serde::Deserialize;
 use crate::support::pattern::Pattern;
 use crate::support::text::{did_you_mean, listed};
 
-/// The most elements in a tensor or a sample, and the largest count of anything.
+/// The maximum number of elements in a tensor or a sample, and of any other count.
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
-/// Something wrong with a value, and the way to it through the file's tables and arrays.
+/// A wrong value, and its path through the file's tables and arrays.
 #[derive(Clone, Debug)]
 pub struct Problem {
     /// Keys, and array indices as text.
@@ -82,7 +82,7 @@ pub fn not_negative(key: &str, value: f64) -> Checked<()> {
     )
 }
 
-pub fn share(key: &str, value: f64) -> Checked<()> {
+pub fn fraction(key: &str, value: f64) -> Checked<()> {
     require((0.0..=1.0).contains(&value), key, format_args!("be between 0 and 1, and is {value}"))
 }
 
@@ -91,7 +91,7 @@ pub fn some_of(names: &[impl Display]) -> String {
     listed(names, 4)
 }
 
-/// Says which names a checkpoint lacks and which it should not have, if there are any.
+/// Lists a checkpoint's missing and unexpected keys, if there are any.
 pub fn mismatch(missing: &[impl Display], unexpected: &[impl Display]) -> Option<String> {
     let missing = (!missing.is_empty()).then(|| format!("it lacks {}", some_of(missing)));
     let unexpected = (!unexpected.is_empty())
@@ -146,7 +146,7 @@ impl Patterns {
         Pattern::any(&self.0, name)
     }
 
-    /// Refuses a pattern that matches none of `names`, since it would hide a slip of the pen.
+    /// Refuses a pattern that matches none of `names`, since it is probably a typo.
     pub fn check(&self, key: &str, names: &[&str]) -> Checked<()> {
         let idle =
             self.0.iter().position(|pattern| !names.iter().any(|name| pattern.matches(name)));

@@ -1,6 +1,6 @@
 //! How long work tells its caller how far it has come. The library itself prints nothing.
 
-/// A listener to long work, called from any thread. `()` ignores everything.
+/// Receives the progress of long work, called from any thread. `()` ignores everything.
 pub trait Progress: Sync {
     /// `units` more of work have been found: training steps, or bytes.
     fn expect(&self, _units: u64) {}

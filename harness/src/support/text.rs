@@ -20,7 +20,7 @@ pub fn number(value: f64) -> String {
     to_digits(value, 3)
 }
 
-/// Two values, to as many digits as it takes to tell them apart.
+/// Two values, with enough digits to show the difference.
 pub fn told_apart(values: [f64; 2]) -> [String; 2] {
     let mut texts = (3..=17).map(|digits| values.map(|value| to_digits(value, digits)));
     texts.find(|[a, b]| a != b).unwrap_or_else(|| values.map(number))

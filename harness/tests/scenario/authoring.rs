@@ -11,7 +11,7 @@ fn the_starter_passes_and_replaces_nothing() {
     folder.run("scenario starter.toml").passes();
     assert_eq!(folder.run("new -").text, folder.read("starter.toml"));
     folder.write("starter.toml", "mine");
-    folder.run("new").ends(2, &["exists already"]);
+    folder.run("new").ends(2, &["already exists"]);
     assert_eq!(folder.read("starter.toml"), "mine");
 }
 

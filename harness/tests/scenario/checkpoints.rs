@@ -33,7 +33,7 @@ fn a_missing_tensor_is_an_error_unless_the_load_omits_it_or_is_lenient() {
     after_save(keys, &["do = 'load', job = 'b', from = 'c', omit = ['model.bn.running_var']"], "")
         .passes();
     after_save(keys, &["do = 'load', job = 'b', from = 'c', strict = false"], "")
-        .ends(0, &["found nothing for `model.bn.running_var`"]);
+        .ends(0, &["did not find the keys `model.bn.running_var`"]);
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn another_optimizers_state_is_refused_unless_the_job_needs_none_of_its_own() {
     after_save("", &load, "[jobs.b]\noptimizer.type = 'rmsprop'")
         .ends(2, &["optimizer state does not fit", "square_avg"]);
     after_save("", &load, "[jobs.b]\noptimizer.type = 'sgd'")
-        .ends(0, &["skipped the checkpoint's `optimizer.fc1.weight.exp_avg`"]);
+        .ends(0, &["skipped the unexpected keys `optimizer.fc1.weight.exp_avg`"]);
     after_save("", &load, "[jobs.b]\nfrozen = ['fc1.*']").ends(0, &["skipped"]);
 }
 
@@ -130,7 +130,7 @@ fn a_file_from_pytorch_loads_and_is_compared_for_what_it_holds() {
     folder.copy("harness/tests/files/fixtures/weights.pt", "w.pt");
     folder
         .run("scenario a.toml --no-snapshot -v")
-        .ends(0, &["9 tensors", "w.pt holds none: scheduler, rng, data"]);
+        .ends(0, &["9 tensors", "w.pt` does not have them: scheduler, rng, data"]);
 }
 
 #[test]

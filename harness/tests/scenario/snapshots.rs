@@ -126,7 +126,7 @@ fn a_newer_one_is_neither_read_nor_replaced() {
 #[test]
 fn a_scenario_that_fails_gets_none() {
     let folder = Folder::with(&small(&["do = 'train'", "do = 'compare', with = 'replicas'"], ""));
-    folder.run("scenario a.toml --update").ends(1, &["was left as it is"]);
+    folder.run("scenario a.toml --update").ends(1, &["was not updated"]);
     assert!(!folder.path(SNAPSHOT).exists());
 }
 

@@ -30,7 +30,7 @@ pub struct Dropout {
 
 impl DropoutKeys {
     pub fn build(&self, builder: &mut Builder) -> Checked<Dropout> {
-        keys::share("p", self.p)?;
+        keys::fraction("p", self.p)?;
         builder.dropouts += 1;
         Ok(Dropout { number: builder.dropouts - 1, p: self.p })
     }

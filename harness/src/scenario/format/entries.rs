@@ -153,7 +153,7 @@ pub struct LoadKeys {
     pub strict: bool,
     /// Tensors that are not loaded.
     pub omit: Patterns,
-    /// Starts of model keys, and what replaces each, such as { "module." = "" }.
+    /// Prefixes of model keys, and what replaces each, such as { "module." = "" }.
     pub rename: BTreeMap<String, String>,
     pub match_optimizer: Matching,
     /// How several copies become one.
@@ -271,7 +271,7 @@ pub struct Assert {
     /// The absolute tolerance.
     #[serde(default)]
     pub atol: f64,
-    /// The tolerance, as a share of each value.
+    /// The tolerance, as a fraction of each value.
     #[serde(default)]
     pub rtol: f64,
 }
@@ -309,7 +309,7 @@ pub struct CompareKeys {
     pub expect: Expectation,
     /// A cause that must be among those found. `replicheck explain` lists them.
     pub cause: Option<String>,
-    /// What is close, as a share of a tensor's largest magnitude.
+    /// What is close, as a fraction of a tensor's largest magnitude.
     pub rtol: f64,
     /// What is close, absolutely.
     pub atol: f64,

@@ -32,7 +32,7 @@ pub struct Scenario {
     /// What weights, data, shuffling and dropout are drawn from.
     #[serde(default)]
     pub seed: u64,
-    /// Whether its results are held against a snapshot.
+    /// Whether its results are compared with a snapshot.
     #[serde(default = "keys::yes")]
     pub snapshot: bool,
     /// The version of the format: 1.

@@ -11,7 +11,7 @@ use crate::support::keys::{self, Checked};
 pub struct Optimizer {
     /// The learning rate.
     lr: Option<f64>,
-    /// The share of a parameter that is added to its gradient, or by which AdamW shrinks it.
+    /// The fraction of a parameter that is added to its gradient, or by which AdamW shrinks it.
     weight_decay: Option<f64>,
     /// Whether the loss is made larger.
     #[serde(default)]
@@ -36,9 +36,9 @@ pub enum Rule {
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Sgd {
-    /// The share of the buffer that is kept.
+    /// The fraction of the buffer that is kept.
     pub momentum: f64,
-    /// The share of the gradient that is left out of the buffer.
+    /// The fraction of the gradient that is left out of the buffer.
     pub dampening: f64,
     /// Whether the step looks ahead.
     pub nesterov: bool,
@@ -48,11 +48,11 @@ pub struct Sgd {
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RmsProp {
-    /// The share of the mean square that is kept.
+    /// The fraction of the mean square that is kept.
     pub alpha: f64,
     /// What is added to the divisor.
     pub eps: f64,
-    /// The share of the buffer that is kept.
+    /// The fraction of the buffer that is kept.
     pub momentum: f64,
     /// Whether the gradient's running mean is taken out of the divisor.
     pub centered: bool,
@@ -62,7 +62,7 @@ pub struct RmsProp {
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Adam {
-    /// The shares of the two moments that are kept.
+    /// The fractions of the two moments that are kept.
     pub betas: [f64; 2],
     /// What is added to the divisor.
     pub eps: f64,
@@ -76,7 +76,7 @@ pub struct Adam {
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Adamax {
-    /// The shares of the first moment and of the norm that are kept.
+    /// The fractions of the first moment and of the norm that are kept.
     pub betas: [f64; 2],
     /// What is added to the gradient's magnitude.
     pub eps: f64,
@@ -150,14 +150,14 @@ impl Optimizer {
         match self.rule {
             Rule::Sgd(Sgd { momentum, dampening, nesterov }) => {
                 keys::not_negative("momentum", momentum)?;
-                keys::share("dampening", dampening)?;
+                keys::fraction("dampening", dampening)?;
                 keys::require(
                     !nesterov || momentum > 0.0 && dampening == 0.0,
                     "nesterov",
                     "have a `momentum`, and no `dampening`",
                 )
             }
-            Rule::RmsProp(RmsProp { alpha, eps, momentum, .. }) => keys::share("alpha", alpha)
+            Rule::RmsProp(RmsProp { alpha, eps, momentum, .. }) => keys::fraction("alpha", alpha)
                 .and(keys::not_negative("eps", eps))
                 .and(keys::not_negative("momentum", momentum)),
             Rule::Adam(Adam { betas, eps, .. })

@@ -33,10 +33,10 @@ pub enum Scheduler {
     /// PyTorch's LinearLR.
     #[serde(alias = "LinearLR")]
     Linear {
-        /// The first rate, as a share of `lr`.
+        /// The first rate, as a fraction of `lr`.
         #[serde(default = "reciprocal::<3>")]
         start_factor: f64,
-        /// The last rate, as a share of `lr`.
+        /// The last rate, as a fraction of `lr`.
         #[serde(default = "reciprocal::<1>")]
         end_factor: f64,
         /// Steps from the one to the other.
@@ -101,7 +101,7 @@ impl Scheduler {
                     "start_factor",
                     "be above 0, and 1 at most",
                 )?;
-                keys::share("end_factor", end_factor)
+                keys::fraction("end_factor", end_factor)
             }
         }
     }

@@ -107,7 +107,7 @@ impl Training {
         self.optimizer.check().within("optimizer")?;
         self.scheduler.iter().try_for_each(Scheduler::check).within("scheduler")?;
         self.grad_scaler.iter().try_for_each(GradScaler::check).within("grad_scaler")?;
-        self.ema.iter().try_for_each(|ema| keys::share("decay", ema.decay)).within("ema")?;
+        self.ema.iter().try_for_each(|ema| keys::fraction("decay", ema.decay)).within("ema")?;
         keys::require(
             self.clip_grad_norm.is_none_or(|norm| norm >= 0.0),
             "clip_grad_norm",

@@ -26,7 +26,7 @@ pub struct Plan {
     pub files: Vec<State>,
     /// Training steps and forwards in all.
     pub work: u64,
-    /// An estimate of the most bytes in use at once.
+    /// An estimate of the peak memory, in bytes.
     pub memory: u64,
     /// The starting tensors that are not drawn.
     pub(super) given: Tensors,

@@ -17,7 +17,7 @@ pub struct Data {
     pub x: Array,
     /// Each sample's class, or why `y` holds none.
     labels: Result<Vec<f32>, String>,
-    /// What `mse` holds the outputs against; none stands for zero.
+    /// The targets of `mse`. `None` means zero.
     pub targets: Option<Array>,
     /// What a file gave, for the plan's fingerprint.
     pub(super) from_file: Tensors,
@@ -123,7 +123,7 @@ impl Data {
     }
 }
 
-/// Axes of length 1 and flat samples cannot be misread. Another order of the axes could be.
+/// Axes of length 1 and flattened samples are accepted. A different order of the axes is not.
 fn holds_rows(array: &Array, samples: usize, shape: &[usize]) -> bool {
     let long =
         |shape: &[usize]| shape.iter().copied().filter(|&size| size != 1).collect::<Vec<_>>();

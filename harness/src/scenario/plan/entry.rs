@@ -5,7 +5,7 @@ use crate::scenario::format::*;
 pub struct PlannedEntry {
     /// Its place in the top-level sequence, counted from 1.
     pub number: usize,
-    /// The way to it through the file.
+    /// Its keys and array indices in the file.
     pub path: Vec<String>,
     /// An index of [`Plan::jobs`].
     pub job: usize,
@@ -41,12 +41,12 @@ pub enum Origin {
 }
 
 impl PlannedEntry {
-    /// This step, or those inside it.
+    /// This entry, or the entries inside it.
     pub fn all(&self) -> Vec<&PlannedEntry> {
         self.leaves(true)
     }
 
-    /// Those of them that must not fail.
+    /// As [`all`](Self::all), without the entries that are expected to fail.
     pub fn required(&self) -> Vec<&PlannedEntry> {
         self.leaves(false)
     }

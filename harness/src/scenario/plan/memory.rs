@@ -67,7 +67,7 @@ fn job_bytes(plan: &Plan, job: &Job) -> f64 {
             .filter(|tensor| (tensor.role == Role::Parameter) == parameters);
         chosen.map(|tensor| tensor.elements() as f64).sum::<f64>()
     };
-    // Replicas share what they hold alike. A step keeps the old tensors until it has the new ones.
+    // Replicas share equal tensors. A step keeps the old tensors until it has the new ones.
     let distinct =
         if job.averages_gradients() && (*init_sync || !seed_per_replica) { 1 } else { *gpus };
     let copies = 1 + 2 * (1 + optimizer.slots().len() + usize::from(ema.is_some()));

@@ -11,7 +11,7 @@ use crate::scenario::format::*;
 use crate::support::keys::{self, Checked, Problem, Within};
 use crate::support::text::did_you_mean;
 
-/// The most entries carried out in a run, each training step counting as one.
+/// The maximum number of entries in a run. Each training step counts as one.
 const MAX_STEPS: u64 = 10_000_000;
 const MAX_JOBS: usize = 1024;
 
@@ -54,7 +54,7 @@ impl Planner<'_> {
             keys::require(
                 entry.fails.as_deref() != Some(""),
                 "fails",
-                "hold some of the message's text",
+                "contain part of the error message",
             )
             .map_err(here)?;
             let (job, kind) = match &entry.kind {

@@ -1,4 +1,4 @@
-//! Each job's settings: `[training]`, under the matrix, under `[jobs.NAME]`.
+//! Each job's settings: `[training]`, overridden by the matrix and then by `[jobs.NAME]`.
 
 use std::collections::HashMap;
 
@@ -19,7 +19,7 @@ pub struct JobSettings<'a> {
 impl JobSettings<'_> {
     pub fn job(&self, name: &str, plan: &Plan) -> Checked<Job> {
         let own = self.scenario.jobs.get(name);
-        // The lower layers are read by themselves too, so that a replaced key cannot hide a slip.
+        // The lower layers are read by themselves too, so that a replaced key cannot hide a mistake.
         self.read(&[], None, Ok)?;
         self.read(&self.combination.0, None, Ok)?;
         self.read(&self.combination.0, own.map(|own| (name, own)), |settings| {
@@ -27,7 +27,7 @@ impl JobSettings<'_> {
         })
     }
 
-    /// Makes something of the merged settings. A problem points at the key that took effect.
+    /// Merges the settings and passes them to `make`. A problem points at the key that took effect.
     fn read<T>(
         &self,
         choices: &[Choice],
@@ -86,7 +86,10 @@ impl JobSettings<'_> {
         match self.combination.0.iter().find(|choice| replaced(choice.key)) {
             Some(choice) => Err(Problem::at(
                 choice.key,
-                format!("every job has its own `{}`, so these runs would all be alike", choice.key),
+                format!(
+                    "every job has its own `{}`, so these runs would all be the same",
+                    choice.key
+                ),
             ))
             .within("matrix"),
             None => Ok(()),

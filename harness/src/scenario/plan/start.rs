@@ -4,7 +4,8 @@ use super::{Job, Plan};
 use crate::model::{Declared, Model, Role, Start};
 use crate::scenario::ScenarioText;
 use crate::scenario::format::ModelKeys;
-use crate::state::{Array, DType, State, Tensors, names};
+use crate::state::Role::BatchCount;
+use crate::state::{Array, DType, Name, State, Tensors, names};
 use crate::support::keys::{Checked, Problem, Within, some_of};
 use crate::support::pattern::Pattern;
 use crate::support::random::Key;
@@ -34,9 +35,8 @@ fn weights(model: &Model, source: &ScenarioText, file: &str) -> Checked<Tensors>
         .iter()
         .filter(|tensor| tensor.role != Role::Counter && !found.contains_key(&tensor.model_key));
     let missing: Vec<&str> = missing.map(|tensor| &*tensor.name).collect();
-    let known = |name: &str| {
-        name.ends_with("num_batches_tracked")
-            || model.tensors.iter().any(|tensor| *tensor.model_key == *name)
+    let known = |name: &Name| {
+        name.role() == BatchCount || model.tensors.iter().any(|tensor| tensor.model_key == *name)
     };
     let unexpected: Vec<String> =
         found.keys().filter(|name| !known(name)).map(|name| short(name)).collect();
@@ -137,7 +137,7 @@ impl Plan {
         Ok(tensors)
     }
 
-    /// Each tensor has its own stream, keyed by its name, so adding a layer moves no other's start.
+    /// Each tensor has its own stream, keyed by its name, so adding a layer does not change how the others start.
     fn drawn(&self, slot: usize, seed: u64, replica: usize) -> Array {
         let uniform = |tensor: &Declared| -> Vec<f32> {
             let Start::Uniform { fan_in } = tensor.start else { return Vec::new() };

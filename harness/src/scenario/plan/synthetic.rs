@@ -8,7 +8,7 @@ use crate::support::random::Key;
 pub const MAX_CLASSES: usize = 1 << 24;
 
 /// Inputs and labels. A sample is noise, on its class's pattern, on its class's level for each
-/// channel: the levels outlast pooling, and the pattern tells classes apart in a single channel.
+/// channel: the levels survive pooling, and the pattern separates the classes in a single channel.
 pub fn draw(model: &Model, samples: usize, seed: u64, purpose: &str) -> (Array, Vec<f32>) {
     let classes = model.output[0].min(MAX_CLASSES);
     let [of_label, of_noise] = [0, 1].map(|part| Key::new(seed, purpose, &[part]));

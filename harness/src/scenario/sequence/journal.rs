@@ -1,15 +1,16 @@
-//! The history of a run. It keeps digests and actions, and gets values back by doing the actions again.
+//! The history of a run. It keeps digests and actions, and gets values back by repeating the actions.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::actions::{Action, Checkpoint, Executor, LoadSource, Performed};
+use super::replay_points::ReplayPoints;
 use crate::Result;
 use crate::engine::{Replicas, Spread, Trace};
 use crate::state::history::{Digests, Event, Moment, MomentId, PassTrace, Past};
 use crate::state::{State, names};
 
-/// A job as it stands.
+/// A job's current state.
 #[derive(Clone)]
 pub struct JobState {
     /// An index of the plan's jobs, which gives its settings.
@@ -23,24 +24,26 @@ pub struct Journal<'a> {
     moments: Vec<Moment>,
     /// For each moment, the job and what was done to it; nothing where it was built.
     actions: Vec<(usize, Option<Action<'a>>)>,
+    points: ReplayPoints,
 }
 
-/// What a moment leaves for those that follow from it.
+/// What a replayed moment passes on to the next ones.
 #[derive(Clone)]
-struct Left {
+struct Replayed {
     replicas: Replicas,
     checkpoint: Option<Checkpoint>,
 }
 
 impl<'a> Journal<'a> {
     pub fn new(executor: Executor<'a>) -> Self {
-        Self { executor, moments: Vec::new(), actions: Vec::new() }
+        Self { executor, moments: Vec::new(), actions: Vec::new(), points: ReplayPoints::new() }
     }
 
     /// Forgets the moments from this one on.
     pub fn truncate(&mut self, moment: MomentId) {
         self.moments.truncate(moment);
         self.actions.truncate(moment);
+        self.points.truncate(moment);
     }
 
     pub fn build(&mut self, job: usize, name: Arc<str>, entry: usize) -> Result<JobState> {
@@ -66,7 +69,7 @@ impl<'a> Journal<'a> {
         self.executor.plan.fresh_state(&self.executor.plan.jobs[job]).map(Replicas::from)
     }
 
-    /// Does a action and notes it. `from` is the source of a load or a copy, with its moment.
+    /// Performs an action and records it. `from` is the source of a load or a copy, with its moment.
     pub fn act(
         &mut self,
         current: &mut JobState,
@@ -122,10 +125,13 @@ impl<'a> Journal<'a> {
         });
         self.actions.push((current.job, Some(action)));
         current.moment = self.moments.len() - 1;
+        if done.event == Event::Train {
+            self.points.after_step(current.moment, step, &current.replicas);
+        }
         Ok(done)
     }
 
-    /// The job as it stood at a moment.
+    /// The job as it was at a moment.
     pub fn restore(&self, moment: MomentId) -> Result<JobState> {
         let replicas = self.replay(&[moment], None, &mut |_, _| Ok(()))?;
         Ok(JobState {
@@ -135,8 +141,8 @@ impl<'a> Journal<'a> {
         })
     }
 
-    /// Does again what led to the `wanted` moments, and nothing else. It traces the last of them,
-    /// and gives its replicas.
+    /// Repeats the actions that led to the `wanted` moments, from the nearest replay points. It
+    /// traces the last of these moments, and returns its replicas.
     fn replay(
         &self,
         wanted: &[MomentId],
@@ -144,51 +150,61 @@ impl<'a> Journal<'a> {
         visit: &mut dyn FnMut(MomentId, &State) -> Result<()>,
     ) -> Result<Option<Replicas>> {
         let Some(&last) = wanted.iter().max() else { return Ok(None) };
-        let (mut is_wanted, mut heirs) = (vec![false; last + 1], vec![0_usize; last + 1]);
-        wanted.iter().for_each(|&id| is_wanted[id] = true);
-        for id in (0..=last).rev() {
-            if is_wanted[id] || heirs[id] > 0 {
-                [self.moments[id].previous, self.moments[id].source]
-                    .into_iter()
-                    .flatten()
-                    .for_each(|parent| heirs[parent] += 1);
+        let traced = trace.is_some().then_some(last);
+        let point = |id| self.points.get(id).filter(|_| Some(id) != traced);
+        let parents = |id: MomentId| match point(id) {
+            Some(_) => [None; 2],
+            None => [self.moments[id].previous, self.moments[id].source],
+        };
+        // For each moment that is needed, how many later ones read it.
+        let mut readers: BTreeMap<MomentId, usize> = wanted.iter().map(|&id| (id, 0)).collect();
+        let mut next = Some(last);
+        while let Some(id) = next {
+            for parent in parents(id).into_iter().flatten() {
+                *readers.entry(parent).or_default() += 1;
             }
+            next = readers.range(..id).next_back().map(|(&id, _)| id);
         }
-        // A value is dropped with its last heir, so memory does not grow with the history.
-        let mut living: HashMap<MomentId, (usize, Left)> = HashMap::new();
-        for id in (0..=last).filter(|&id| is_wanted[id] || heirs[id] > 0) {
-            let mut inherit = |parent: MomentId| {
-                let (waiting, left) = living.remove(&parent)?;
-                living.extend((waiting > 1).then(|| (parent, (waiting - 1, left.clone()))));
-                Some(left)
+        // A state is dropped after its last reader, so memory does not grow with the history.
+        let mut alive: HashMap<MomentId, (usize, Replayed)> = HashMap::new();
+        for (id, count) in readers {
+            let [before, source] = parents(id).map(|parent| {
+                let (waiting, replayed) = alive.remove(&parent?)?;
+                if waiting > 1 {
+                    alive.insert(parent?, (waiting - 1, replayed.clone()));
+                }
+                Some(replayed)
+            });
+            let replayed = match point(id) {
+                Some(replicas) => Replayed { replicas: replicas.clone(), checkpoint: None },
+                None => self.redo(id, before, source.as_ref(), trace.take_if(|_| id == last))?,
             };
-            let [before, source] = [self.moments[id].previous, self.moments[id].source]
-                .map(|parent| parent.and_then(&mut inherit));
-            let left = self.redo(id, before, source.as_ref(), trace.take_if(|_| id == last))?;
-            if is_wanted[id] {
-                visit(id, &left.replicas.state)?;
+            if wanted.contains(&id) {
+                visit(id, &replayed.replicas.state)?;
             }
-            living.extend((heirs[id] > 0 || id == last).then_some((id, (heirs[id], left))));
+            if count > 0 || id == last {
+                alive.insert(id, (count, replayed));
+            }
         }
-        Ok(living.remove(&last).map(|(_, left)| left.replicas))
+        Ok(alive.remove(&last).map(|(_, replayed)| replayed.replicas))
     }
 
     fn redo(
         &self,
         id: MomentId,
-        before: Option<Left>,
-        source: Option<&Left>,
+        before: Option<Replayed>,
+        source: Option<&Replayed>,
         trace: Trace,
-    ) -> Result<Left> {
+    ) -> Result<Replayed> {
         let (job, action) = self.actions[id];
-        let Some((action, Left { mut replicas, .. })) = action.zip(before) else {
-            return Ok(Left { replicas: self.fresh(job)?, checkpoint: None });
+        let Some((action, Replayed { mut replicas, .. })) = action.zip(before) else {
+            return Ok(Replayed { replicas: self.fresh(job)?, checkpoint: None });
         };
         let source = match (action, source) {
-            (Action::Load(..), Some(Left { checkpoint: Some(checkpoint), .. })) => {
+            (Action::Load(..), Some(Replayed { checkpoint: Some(checkpoint), .. })) => {
                 LoadSource::Saved(checkpoint)
             }
-            (_, Some(left)) => LoadSource::Job(&left.replicas),
+            (_, Some(replayed)) => LoadSource::Job(&replayed.replicas),
             (_, None) => LoadSource::Nothing,
         };
         let done = self.executor.perform(
@@ -198,7 +214,7 @@ impl<'a> Journal<'a> {
             source,
             trace,
         )?;
-        Ok(Left { replicas, checkpoint: done.checkpoint })
+        Ok(Replayed { replicas, checkpoint: done.checkpoint })
     }
 }
 

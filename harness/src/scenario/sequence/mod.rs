@@ -1,4 +1,4 @@
-//! Carries out a plan's entries on an engine.
+//! Runs a plan's entries on an engine.
 //!
 //! [`actions`] are what changes a job, the [`journal`] keeps their history and replays it, and
 //! [`checks`] are the entries that only look.
@@ -7,6 +7,7 @@ mod actions;
 mod checks;
 mod journal;
 mod recorder;
+mod replay_points;
 mod run;
 
 pub use run::{Extras, run};
@@ -15,7 +16,7 @@ use crate::Result;
 use crate::scenario::{Origin, Plan, PlannedEntry, PlannedKind};
 use actions::{Checkpoint, MatchedCheckpoint};
 
-/// Refuses, before any training, a file that a `load` will be unable to take.
+/// Refuses, before any training, a file that does not fit its `load`.
 pub fn preflight(plan: &Plan) -> Result<()> {
     for entry in plan.entries.iter().flat_map(PlannedEntry::required) {
         if let PlannedKind::Load(how, Origin::File(file)) = &entry.kind {

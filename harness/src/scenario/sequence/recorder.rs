@@ -19,7 +19,7 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    /// Does a action, and tells the user what there is to tell of it.
+    /// Performs an action, and keeps its notes for the report.
     pub fn act(
         &mut self,
         current: &mut JobState,

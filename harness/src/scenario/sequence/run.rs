@@ -17,7 +17,7 @@ use crate::state::State;
 use crate::state::history::{MomentId, Past};
 use crate::{Error, ErrorKind, Progress, Result};
 
-/// What is worth its cost only where it will be shown.
+/// Costly results, which are made only if they will be shown.
 #[derive(Clone, Copy)]
 pub struct Extras {
     /// A snapshot's tables of tensors.
@@ -26,7 +26,7 @@ pub struct Extras {
     pub charts: bool,
 }
 
-/// What a run came to, as far as it got.
+/// The results of a run, also of one that stopped early.
 pub struct Outcome {
     pub checks: Vec<Check>,
     pub notes: Vec<String>,
@@ -46,7 +46,7 @@ struct Run<'a> {
     running: Option<&'a PlannedEntry>,
 }
 
-/// What entries can name.
+/// The jobs and saves that entries can name.
 #[derive(Clone, Default)]
 struct Bindings<'a> {
     /// By their index in the plan.
@@ -116,7 +116,7 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// Gives an error its place in the file. A device that parts from the CPU is a finding instead.
+    /// Gives an error its place in the file. A device that diverges from the CPU is a finding instead.
     fn locate_error(&mut self, error: Error) -> Option<Error> {
         let Some(entry) = self.running else { return Some(error) };
         if !error.is_divergence() {
@@ -268,7 +268,7 @@ impl<'a> Run<'a> {
             .recorder
             .act(&mut current, entry, action, from)
             .and_then(|done| self.recorder.add_to_snapshot(&current).map(|()| done));
-        // After a failure the replicas are of no use, but their history still says where it was.
+        // After a failure the replicas are invalid, but their history still says where it happened.
         self.bindings.jobs.insert(entry.job, current);
         done
     }
@@ -299,5 +299,48 @@ impl<'a> Run<'a> {
             &compare.keys,
             &mut self.recorder.charts_left,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::engine::{Call, Engines, Replicas, Trace};
+    use crate::scenario::Job;
+
+    struct Counting<'a>(&'a dyn Engine, Cell<u64>);
+
+    impl Engine for Counting<'_> {
+        fn name(&self) -> String {
+            self.0.name()
+        }
+
+        fn device(&self) -> String {
+            self.0.device()
+        }
+
+        fn is_exact(&self) -> bool {
+            self.0.is_exact()
+        }
+
+        fn run(&self, job: &Job, replicas: &mut Replicas, call: &Call, trace: Trace) -> Result<()> {
+            self.1.set(self.1.get() + 1);
+            self.0.run(job, replicas, call, trace)
+        }
+    }
+
+    #[test]
+    fn explaining_a_fault_in_a_long_run_repeats_few_steps() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../benchmarks/explain.toml");
+        let plans = crate::scenario::read(path.as_ref(), &[]).unwrap();
+        let engines = Engines::open(&Default::default(), plans.iter()).unwrap();
+        let engine = engines.start(&plans[0]).unwrap();
+        let counting = Counting(&*engine, Cell::new(0));
+        let outcome = run(&plans[0], &counting, Extras { tables: false, charts: false }, &());
+        assert!(outcome.checks[0].passed, "{:?}", outcome.checks);
+        let repeated = counting.1.get() - plans[0].work;
+        assert!(repeated < plans[0].work / 4, "{repeated} steps were repeated");
     }
 }

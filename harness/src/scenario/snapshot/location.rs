@@ -1,4 +1,4 @@
-//! Where a scenario's snapshot lies.
+//! The path of a scenario's snapshot.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;

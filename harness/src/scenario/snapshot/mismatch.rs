@@ -1,4 +1,4 @@
-//! Where a run left its snapshot, in which tensors, and roughly how far.
+//! Where a run diverges from its snapshot, in which tensors, and roughly how far.
 
 use super::stored::{StoredRow, StoredRun};
 use super::table::{Line, Table};
@@ -7,7 +7,7 @@ use crate::finding::{Finding, First};
 use crate::state::Name;
 
 impl StoredRun {
-    /// How this run stands to the one on record, if there is one.
+    /// Compares this run with the stored one, if there is one.
     pub fn against(&self, recorded: Option<&Self>) -> Finding {
         let mut finding = match recorded {
             Some(recorded) => between(self, recorded),
@@ -23,7 +23,7 @@ impl StoredRun {
 
 fn between(run: &StoredRun, recorded: &StoredRun) -> Finding {
     let edited = !run.has_same_scenario(recorded);
-    // A check added to the scenario renumbers its entries, and moves no tensor.
+    // A check added to the scenario renumbers its entries, and changes no tensor.
     let same_row = |a: &StoredRow, b: &StoredRow| {
         (&a.job, &a.event, a.step, &a.digests) == (&b.job, &b.event, b.step, &b.digests)
     };
@@ -55,11 +55,11 @@ fn between(run: &StoredRun, recorded: &StoredRun) -> Finding {
             .collect::<Vec<_>>()
     });
     finding.notes.push(match (rows, &components) {
-        ([Some(row), _], Some(components)) => format!("first moved at {}: {}", place(row), components.join(", ")),
-        ([Some(row), Some(other)], None) => format!("the run goes on with {}, and the snapshot with {}", place(row), place(other)),
+        ([Some(row), _], Some(components)) => format!("first difference at {}: {}", place(row), components.join(", ")),
+        ([Some(row), Some(other)], None) => format!("the run continues with {}, but the snapshot with {}", place(row), place(other)),
         ([Some(row), None], _) => format!("the snapshot ends before {}", place(row)),
         ([None, Some(other)], _) => format!("the run ends before {}", place(other)),
-        ([None, None], _) => "every row agrees, and the tables or the run's digest do not: the snapshot may have been edited".into(),
+        ([None, None], _) => "every row matches, but the tables or the run's digest do not: the snapshot may have been edited".into(),
     });
     if let Some((table, differences)) = first_differing_table(run, recorded, rows[0]) {
         finding.notes.push(format!(
@@ -86,7 +86,7 @@ fn between(run: &StoredRun, recorded: &StoredRun) -> Finding {
         });
     }
     finding.notes.push(match edited {
-        true => "the scenario, or a file that it reads, has changed since the snapshot was written; if that is meant, update the snapshot".into(),
+        true => "the scenario, or a file that it reads, has changed since the snapshot was written; if that is intended, update the snapshot".into(),
         false => "the scenario is unchanged, so the arithmetic has changed: suspect the device or this build, and do not update the snapshot".into(),
     });
     finding
@@ -96,7 +96,7 @@ fn place(row: &StoredRow) -> String {
     format!("step {} of `{}` ({}, entry {})", row.step, row.job, row.event, row.entry)
 }
 
-/// The first table that differs from its partner, of the job that moved first if that has one.
+/// The first table that differs from its partner, of the job that diverged first if that has one.
 fn first_differing_table<'a>(
     run: &'a StoredRun,
     recorded: &StoredRun,
@@ -145,5 +145,5 @@ fn distance(now: &Line, then: &Line) -> String {
         .map(|(what, now, then)| format!("{what} {now}, was {then}"));
     moved
         .reduce(|first, second| format!("{first}; {second}"))
-        .unwrap_or_else(|| "other bits, with the same mean and rms to 6 digits".into())
+        .unwrap_or_else(|| "different bits, with the same mean and rms to 6 digits".into())
 }

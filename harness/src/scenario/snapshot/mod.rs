@@ -1,4 +1,4 @@
-//! Snapshots: one text file for each scenario, against which every later run is held.
+//! Snapshots: one text file for each scenario, which every later run is compared with.
 //!
 //! `docs/snapshots.md` describes the format.
 
@@ -21,8 +21,8 @@ use crate::support::atomic;
 use crate::{Error, Result};
 
 impl Snapshot {
-    /// A file that is not there holds no runs. So does a damaged one that is `to_be_replaced`,
-    /// but never one from a newer release.
+    /// A missing file gives an empty snapshot. So does a damaged one that is `to_be_replaced`.
+    /// A file from a newer release is always an error.
     pub fn read(path: &Path, to_be_replaced: bool) -> Result<Self> {
         let bytes = match fs::read(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),

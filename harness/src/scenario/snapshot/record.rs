@@ -64,7 +64,7 @@ impl Record {
     }
 
     /// Covers many moments with one row: a new one, or the `last` one again. A sweep's resumed
-    /// runs would otherwise take rows by the square of its steps.
+    /// runs would otherwise need a quadratic number of rows.
     pub fn fold(&mut self, moments: &[Moment], into_last: bool) {
         let Some(last) = moments.last() else { return };
         let earlier = self.rows.pop_if(|_| into_last).map(|row| row.digests).unwrap_or_default();
@@ -76,7 +76,7 @@ impl Record {
         self.rows.push(row);
     }
 
-    /// Adds a table of the job's tensors, unless it has one of this very state.
+    /// Adds a table of the job's tensors, unless this state already has one.
     pub fn add_table(&mut self, moment: &Moment, state: &State) -> Result<()> {
         if self.jobs_with_tables.is_some() {
             let table = Table::of(moment, state)?;

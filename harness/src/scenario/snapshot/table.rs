@@ -8,7 +8,7 @@ use crate::Result;
 use crate::state::history::{Moment, named_digest, short};
 use crate::state::{Array, Name, State};
 
-/// The most digests of one tensor. The last then covers all the replicas that are left.
+/// The maximum number of digests for one tensor. The last then covers all the replicas that are left.
 const MAX_DIGESTS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

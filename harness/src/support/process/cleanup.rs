@@ -1,4 +1,4 @@
-//! The list of what must be cleared away if the program ends before its work does.
+//! The processes and folders to clean up if the program ends before its work does.
 
 use std::fs;
 use std::path::PathBuf;

@@ -12,7 +12,7 @@ use sysinfo::{
     Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind,
 };
 
-/// How long a process has to clear up after being asked to end, and again to die once killed.
+/// How long a process has to clean up after SIGTERM, and again to die once killed.
 const GRACE: Duration = Duration::from_secs(3);
 
 /// A command and all that it started.

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 /// Files embedded in the binary: each one's relative path and text.
 pub type Sources = [(&'static str, &'static str)];
 
-/// A new folder, which goes when this is dropped or the work is abandoned.
+/// A new folder, which is removed when this is dropped or the work is abandoned.
 pub struct Scratch(PathBuf);
 
 impl Scratch {

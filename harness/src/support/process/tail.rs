@@ -49,7 +49,7 @@ impl Tail {
         let _ = self.closed.recv_timeout(Duration::from_secs(1));
     }
 
-    /// The last lines as a terminal would leave them: a progress bar counts once.
+    /// The last lines as a terminal would show them: a progress bar counts once.
     pub fn text(&self) -> String {
         let mut buffer = self.buffer.0.lock().unwrap_or_else(PoisonError::into_inner);
         let text = String::from_utf8_lossy(buffer.make_contiguous());

@@ -79,7 +79,9 @@ impl BatchNormKeys {
             "be false where `track_running_stats` is",
         )?;
         let momentum = match self.momentum {
-            Momentum::Weight(weight) => keys::share("momentum", weight).map(|()| Some(weight))?,
+            Momentum::Weight(weight) => {
+                keys::fraction("momentum", weight).map(|()| Some(weight))?
+            }
             Momentum::Cumulative(_) => None,
         };
         let (channels, size) = builder.planes();

@@ -41,7 +41,7 @@ impl Checkpoint {
                 let part = name.component();
                 (part.is_model() || matches!(part, Component::Optimizer | Component::Ema))
                     && array.dtype().is_float()
-                    && !name.ends_with(".step")
+                    && !name.role().is_counter()
             };
             state.convert(|name, array| {
                 if is_cast(name, array) { array.cast(half.dtype()) } else { Ok(array.clone()) }

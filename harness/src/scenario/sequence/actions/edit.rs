@@ -55,7 +55,7 @@ pub fn perturb(job: &Job, state: &mut State, how: &Perturb) -> Result<()> {
     Ok(())
 }
 
-/// The number that lies so many representable ones above `value`, and infinity at most.
+/// The number `ulps` representable steps above `value`. It stops at infinity.
 fn moved(dtype: DType, value: f64, ulps: i64) -> f64 {
     // Read as a sign and a magnitude, a float's bits count the representable numbers.
     let step = |magnitude: i64, infinity: i64| {

@@ -1,4 +1,4 @@
-//! The next batch, by each replica's own place in the data.
+//! The next batch, by each replica's own position in the data.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -28,7 +28,7 @@ impl<'a> Feeder<'a> {
             seed: self.plan.seed,
             draws: Vec::new(),
         };
-        // As under `torchrun`, replicas that have lost step each take their part of their own batch.
+        // As under `torchrun`, replicas at different data positions each take their part of their own batch.
         for run in state.runs(|name| name.component() == Component::Data)? {
             let [epoch, position] = self
                 .next_batch_start(job, counts(state, run.start, [names::EPOCH, names::POSITION])?);
@@ -68,7 +68,7 @@ impl<'a> Feeder<'a> {
         Ok(feed)
     }
 
-    /// The place itself if a batch begins there, and else the start of the next epoch.
+    /// The position itself if a batch begins there, otherwise the start of the next epoch.
     fn next_batch_start(&self, job: &Job, [epoch, position]: [i64; 2]) -> [i64; 2] {
         let least = if job.settings.drop_last { job.batch } else { 1 };
         let fits = (0..=self.plan.data.samples as i64 - least as i64).contains(&position);

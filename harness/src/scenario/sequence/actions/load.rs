@@ -1,4 +1,4 @@
-//! A checkpoint's way into a job: names first, then shapes, and only then values.
+//! Loads a checkpoint into a job. Names and shapes are checked before any value is read.
 
 use std::collections::HashSet;
 
@@ -10,6 +10,7 @@ use crate::engine::Replicas;
 use crate::model::{Model, Role};
 use crate::scenario::Job;
 use crate::scenario::format::{LoadKeys, Matching, Reduction};
+use crate::state::Role::BatchCount;
 use crate::state::history::Event;
 use crate::state::{Component, Name, State, Tensors};
 use crate::support::keys::{mismatch, some_of};
@@ -21,9 +22,9 @@ pub struct MatchedCheckpoint<'a> {
     how: &'a LoadKeys,
     /// One copy, or one for each replica.
     copies: State,
-    /// The checkpoint's keys that found no place.
+    /// The checkpoint's unexpected keys.
     skipped: IndexSet<Name>,
-    /// The job's tensors that found nothing in a component that was loaded.
+    /// The job's missing keys, in the components that were loaded.
     missing: IndexSet<Name>,
 }
 
@@ -117,7 +118,7 @@ impl<'a> MatchedCheckpoint<'a> {
             .collect();
         let unexpected: Vec<&str> = unexpected_keys
             .iter()
-            .filter(|name| !name.ends_with(".num_batches_tracked"))
+            .filter(|name| name.role() != BatchCount)
             .filter_map(|name| name.strip_prefix("model."))
             .collect();
         let short: Vec<&str> =
@@ -146,16 +147,12 @@ impl<'a> MatchedCheckpoint<'a> {
                 .collect();
             let foreign: Vec<_> =
                 unexpected_keys.iter().filter(|name| name.starts_with("optimizer.")).collect();
-            let reason = match () {
-                () if !absent.is_empty()
-                    && foreign.iter().any(|name| is_of_trained(model, job, name)) =>
-                {
-                    mismatch(&absent, &foreign)
-                }
-                () if !uncovered.is_empty() => {
-                    Some(format!("it has none for {}", some_of(&uncovered)))
-                }
-                () => None,
+            let is_other_optimizer =
+                !absent.is_empty() && foreign.iter().any(|name| is_of_trained(model, job, name));
+            let reason = if is_other_optimizer {
+                mismatch(&absent, &foreign)
+            } else {
+                (!uncovered.is_empty()).then(|| format!("it has none for {}", some_of(&uncovered)))
             };
             if let Some(reason) = reason.filter(|_| self.how.strict) {
                 return Err(Error::input(format!(
@@ -169,7 +166,7 @@ impl<'a> MatchedCheckpoint<'a> {
         Ok(copy)
     }
 
-    /// A model key after `rename`. The longest start that fits is the one replaced.
+    /// A model key after `rename`. The longest matching prefix is replaced.
     fn renamed(&self, name: &str) -> Option<Name> {
         let key = name.strip_prefix("model.")?;
         let (start, replacement) = self
@@ -226,12 +223,13 @@ impl<'a> MatchedCheckpoint<'a> {
         }
         replicas.new_trainer = true;
         let (skipped, missing) = (Vec::from_iter(self.skipped), Vec::from_iter(self.missing));
-        let clauses = [("skipped the checkpoint's", &skipped), ("found nothing for", &missing)];
+        let clauses =
+            [("skipped the unexpected keys", &skipped), ("did not find the keys", &missing)];
         let clauses = clauses
             .iter()
             .filter(|(_, names)| !names.is_empty())
             .map(|(verb, names)| format!("{verb} {}", listed(*names, 8)));
-        let remark = clauses.reduce(|first, second| format!("{first}; and it {second}"));
+        let remark = clauses.reduce(|first, second| format!("{first}, and {second}"));
         Ok(Performed {
             remark,
             ..Event::Load { skipped: skipped.iter().map(ToString::to_string).collect() }.into()

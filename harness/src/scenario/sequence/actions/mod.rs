@@ -1,5 +1,5 @@
-//! The things that are done to a job. Each depends on the job's replicas and on at most one
-//! checkpoint, so doing it again gives the same.
+//! The actions that change a job. Each depends on the job's replicas and on at most one
+//! checkpoint, so repeating it gives the same result.
 
 mod checkpoint;
 mod edit;
@@ -43,7 +43,7 @@ pub enum LoadSource<'a> {
     Job(&'a Replicas),
 }
 
-/// What actions are done with.
+/// Performs actions on an engine.
 pub struct Executor<'a> {
     pub plan: &'a Plan,
     pub engine: &'a dyn Engine,

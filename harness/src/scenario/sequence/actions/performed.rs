@@ -5,9 +5,9 @@ use crate::state::history::Event;
 
 pub struct Performed {
     pub event: Event,
-    /// A save's.
+    /// The checkpoint, if the action was a save.
     pub checkpoint: Option<Checkpoint>,
-    /// What a load passed over, in words.
+    /// What a load skipped, in words.
     pub remark: Option<String>,
 }
 

@@ -47,7 +47,7 @@ pub fn compare(
 /// The two sides of a comparison, made comparable.
 pub struct Sides {
     subject: OwnedSide,
-    /// None where the subject's replicas meet each other.
+    /// None where the subject's replicas are compared with each other.
     reference: Option<OwnedSide>,
     criteria: Criteria,
     notes: Vec<String>,
@@ -147,7 +147,7 @@ impl Sides {
                     .flat_map(|part| [Pattern(part.to_string()), Pattern(format!("{part}.*"))]),
             );
             self.notes.push(format!(
-                "not compared, since {label} holds none: {}",
+                "not compared, because `{label}` does not have them: {}",
                 Vec::from_iter(missing).join(", ")
             ));
         }

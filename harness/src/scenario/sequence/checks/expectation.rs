@@ -32,7 +32,7 @@ pub fn check(
     let (wanted, verdict_holds) = match keys.expect {
         Expectation::Equal if rounded => {
             finding.verdict = Verdict::Close;
-            finding.notes.push("it holds up to the framework's rounding, and not exactly".into());
+            finding.notes.push("it is equal only up to the framework's rounding".into());
             ("equal", true)
         }
         Expectation::Equal => ("equal", finding.verdict == Verdict::Equal),
@@ -53,7 +53,8 @@ pub fn check(
     Check { expected: Some(expected), ..Check::new(kind, title, finding, passed) }
 }
 
-/// A failed check as a message, in which `fails` looks for its text.
+/// A failed check as a message, in which `fails` looks for its text. Stored scenarios quote it, as
+/// they quote the errors of entries, so these words must not change.
 pub fn failure_message(check: &Check) -> String {
     let causes =
         check.finding.causes.iter().map(|explanation| format!(", by {}", explanation.cause.id()));
@@ -79,6 +80,6 @@ pub fn failure(text: &str, message: Option<&str>) -> Check {
         notes: vec![note],
         ..Finding::new(if passed { Verdict::Equal } else { Verdict::Different })
     };
-    let expected = Some(format!("a failure whose message holds \"{text}\""));
+    let expected = Some(format!("a failure whose message contains \"{text}\""));
     Check { expected, ..Check::new(CheckKind::Fails, format!("with \"{text}\""), finding, passed) }
 }

@@ -1,4 +1,4 @@
-//! Two jobs' states as they are compared, where they cut their samples differently.
+//! Two jobs' states as they are compared, when they split their batches differently.
 
 use std::mem::discriminant;
 
@@ -6,7 +6,7 @@ use crate::Result;
 use crate::engine::Spread;
 use crate::state::{Array, DType, State, names};
 
-/// A job's replicas that are state, and all those that hold a part of its `output`.
+/// A job's saved replicas, and all replicas that have a part of its `output`.
 pub struct JobOutputs<'a> {
     pub lasting: State,
     pub all: &'a State,

@@ -34,7 +34,7 @@ pub fn sweep<'a>(
         .record
         .add_table(&recorder.journal.moments()[straight.moment], &straight.replicas.state)?;
 
-    // Each cut's history is forgotten in turn. Only the worst is made again, to be explained.
+    // The history of each resumed run is dropped. Only the worst one is repeated, to explain it.
     let (mut worst, mut differing) = (None::<(usize, Finding)>, 0);
     for cut in 0..sweep.steps {
         let resumed = resume(recorder, entry, sweep, resumed_as, stopped.clone())?;
