@@ -1,11 +1,9 @@
 //! What a reader makes of one file or folder.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::PathBuf;
 
-use crate::Result;
-use crate::state::{Array, DType, Storage, Tensors};
+use crate::state::{Array, Literal, Name, Tensors};
 use crate::support::text::listed;
 
 /// The text of the leaf that stands for an empty list or dictionary.
@@ -38,7 +36,7 @@ pub struct Contents {
 impl Contents {
     /// Adds a leaf. A lone one is called `array`.
     pub fn add(&mut self, path: &str, array: Array) {
-        insert(&mut self.leaves, if path.is_empty() { "array" } else { path }, array);
+        insert(&mut self.leaves, if path.is_empty() { "array" } else { path }.into(), array);
     }
 
     /// Adds all of `other` below `prefix`.
@@ -49,7 +47,7 @@ impl Contents {
             self.add(&join(prefix, name), array);
         }
         for (name, array) in other.attributes {
-            insert(&mut self.attributes, &join(prefix, &name), array);
+            insert(&mut self.attributes, join(prefix, &name).into(), array);
         }
         self.is_of_safetensors |= other.is_of_safetensors;
         self.metadata.extend(other.metadata);
@@ -87,12 +85,11 @@ impl Contents {
 }
 
 /// Keys such as `1` and `"1"` give one path, so a later one takes `#` and its place in the file.
-pub fn insert(tensors: &mut Tensors, path: &str, array: Array) {
-    let mut name = path.to_owned();
-    while tensors.contains_key(name.as_str()) {
-        name = format!("{name}#{}", tensors.len());
+pub fn insert(tensors: &mut Tensors, mut name: Name, array: Array) {
+    while tensors.contains_key(&name) {
+        name = name.renamed(format!("{name}#{}", tensors.len()));
     }
-    tensors.insert(name.into(), array);
+    tensors.insert(name, array);
 }
 
 pub fn is_empty_container(array: &Array) -> bool {
@@ -107,28 +104,4 @@ pub fn join(prefix: &str, key: &str) -> String {
 /// The first few items in backticks, and how many more there are.
 pub fn some(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     listed(items, 8)
-}
-
-/// The bytes of a value that is no tensor: a Python number, string or record.
-pub struct Literal(Vec<u8>);
-
-impl Literal {
-    pub fn array(dtype: DType, shape: &[usize], bytes: impl Into<Vec<u8>>) -> Array {
-        Array::new(dtype, shape, Self(bytes.into()))
-    }
-
-    pub fn text(text: &str) -> Array {
-        Self::array(DType::Text, &[text.len()], text)
-    }
-
-    /// The bytes of `array`, if it is a literal.
-    pub fn of(array: &Array) -> Option<&[u8]> {
-        array.storage::<Self>().map(|literal| literal.0.as_slice())
-    }
-}
-
-impl Storage for Literal {
-    fn open(&self) -> Result<Box<dyn Read + '_>> {
-        self.0.open()
-    }
 }

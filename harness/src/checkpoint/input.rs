@@ -5,9 +5,10 @@ use std::path::Path;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use crate::Result;
-use crate::checkpoint::{self, Contents, some};
+use super::contents::{Contents, some};
+use super::{folders, locate, roles};
 use crate::state::{State, Tensors};
+use crate::{Error, Result};
 
 pub struct Input {
     /// The argument, as reports show it.
@@ -16,17 +17,29 @@ pub struct Input {
 }
 
 impl Input {
-    /// A checkpoint that holds nothing is refused, since any check of it would pass.
+    /// Reads a file, a folder or a pattern of per-rank files. Elements stay in the files until they
+    /// are needed. A checkpoint that holds nothing is refused: it would pass any check.
     pub fn open(argument: &Path) -> Result<Self> {
-        let replicas = checkpoint::open(argument)?;
+        let mut replicas = read_replicas(argument)?;
+        replicas.iter_mut().for_each(roles::assign);
         if let Some(empty) = replicas.iter().find(|contents| contents.leaves.is_empty()) {
             let file = empty.files.first().map_or(argument, |file| file);
-            return Err(crate::Error::file(
-                file,
-                "the checkpoint is empty: it holds no tensor or value",
-            ));
+            return Err(Error::file(file, "the checkpoint is empty: it holds no tensor or value"));
         }
         Ok(Self { label: argument.display().to_string(), replicas })
+    }
+
+    /// The files of one save as one checkpoint, with the leaves of each below its key.
+    pub fn from_parts(label: &str, parts: Vec<(String, Self)>) -> Self {
+        let mut whole = Contents { format: "folder", ..Contents::default() };
+        for (key, part) in parts {
+            for contents in part.replicas {
+                whole.is_nested |= contents.is_nested || !key.is_empty();
+                whole.add_all(&key, contents);
+            }
+        }
+        roles::assign(&mut whole);
+        Self { label: label.into(), replicas: vec![whole] }
     }
 
     /// The first replica, with whatever leaves only later ones have.
@@ -80,4 +93,13 @@ impl Input {
             )
         })
     }
+}
+
+/// At least one replica, with every leaf under its dotted path.
+pub(super) fn read_replicas(argument: &Path) -> Result<Vec<Contents>> {
+    let files = match locate::matches(argument)? {
+        Some(paths) => folders::read_all(&paths)?,
+        None => folders::read(argument)?,
+    };
+    Ok(files.into_iter().flat_map(Contents::split_replicas).collect())
 }

@@ -1,9 +1,9 @@
 //! Checkpoint files, read into states and written from them.
 //!
 //! [`locate`] turns an argument into paths, [`folders`] and [`formats`] turn each into
-//! [`Contents`], and [`roles`] says what the names in those mean.
+//! [`Contents`], and [`roles`] says what the names in those mean. [`align()`] matches two checkpoints.
 
-pub mod align;
+mod align;
 mod bytes;
 mod contents;
 mod folders;
@@ -13,8 +13,8 @@ mod locate;
 mod pickle;
 pub mod roles;
 
-pub use bytes::is_tied;
-pub use contents::{CONVERTED, Contents, insert, is_empty_container, join, some};
+pub use align::{Aligned, align};
+pub use contents::{CONVERTED, Contents, some};
 pub use formats::safetensors::{is_written_as_tensor, write as write_safetensors};
 pub use input::Input;
 pub use locate::numeric_order;
@@ -27,41 +27,23 @@ use crate::state::{Array, State};
 use crate::support::atomic;
 use crate::{Error, Result};
 
-/// Reads a file, a folder or a pattern of per-rank files: at least one replica, with every leaf
-/// under its dotted path. Elements stay in the files until they are asked for.
-pub fn open(argument: &Path) -> Result<Vec<Contents>> {
-    let mut replicas = read_replicas(argument)?;
-    for tensors in replicas.iter_mut().flat_map(|one| [&mut one.leaves, &mut one.attributes]) {
-        *tensors =
-            tensors.drain(..).map(|(name, array)| (roles::guessed(&name, &array), array)).collect();
-    }
-    Ok(replicas)
-}
-
-fn read_replicas(argument: &Path) -> Result<Vec<Contents>> {
-    let files = match locate::matches(argument)? {
-        Some(paths) => folders::read_all(&paths)?,
-        None => folders::read(argument)?,
-    };
-    Ok(files.into_iter().flat_map(Contents::split_replicas).collect())
-}
-
 /// Reads a file whose names need no guessing, such as one that [`write`] wrote.
 pub fn read(argument: &Path) -> Result<State> {
-    Ok(State {
-        replicas: read_replicas(argument)?.into_iter().map(|contents| contents.leaves).collect(),
-    })
+    let replicas = input::read_replicas(argument)?;
+    Ok(State { replicas: replicas.into_iter().map(|contents| contents.leaves).collect() })
 }
 
 /// Reads any checkpoint under the names that scenarios give a job's tensors.
 pub fn read_as_job(argument: &Path) -> Result<State> {
-    let as_job = |contents: Contents| match contents.is_job {
-        true => {
-            Ok(contents.leaves.into_iter().map(|(name, array)| ((*name).into(), array)).collect())
+    let as_job = |mut contents: Contents| {
+        if contents.is_job {
+            return Ok(contents.leaves);
         }
-        false => roles::as_job(&contents),
+        roles::assign(&mut contents);
+        align::as_job(&contents)
     };
-    Ok(State { replicas: open(argument)?.into_iter().map(as_job).collect::<Result<_>>()? })
+    let replicas = input::read_replicas(argument)?.into_iter().map(as_job);
+    Ok(State { replicas: replicas.collect::<Result<_>>()? })
 }
 
 /// Writes a safetensors file with names `replicaN/NAME`. The same state gives the same bytes.
@@ -72,7 +54,7 @@ pub fn write(path: &Path, state: &State, durable: bool) -> Result<()> {
     if durable { atomic::write(path, contents) } else { write_scratch(path, contents) }
 }
 
-/// Every replica's tensors in one list, under names that [`open`] splits again.
+/// Every replica's tensors in one list, under names that [`read`] splits again.
 pub fn joined(state: &State) -> Vec<(String, Array)> {
     let replicas = state.replicas.iter().enumerate();
     let named = replicas.flat_map(|(replica, tensors)| {

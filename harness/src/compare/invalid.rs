@@ -16,10 +16,11 @@ pub struct InvalidValues {
 
 impl InvalidValues {
     /// Whether damage can be told in such a tensor. An infinite `best_loss` is none.
-    pub fn shows_in(component: Component, array: &Array) -> bool {
+    pub fn shows_in(name: &Name, array: &Array) -> bool {
+        let component = name.component();
         let learnt =
             component.is_model() || matches!(component, Component::Optimizer | Component::Ema);
-        learnt && array.dtype().is_float()
+        learnt && array.dtype().is_float() || name.info.guessed && array.may_be_weight()
     }
 
     pub fn of(name: &Name, array: &Array) -> Result<Self> {

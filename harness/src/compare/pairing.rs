@@ -117,7 +117,7 @@ impl<'a> Pairing<'a> {
                 ([None, Some(_)], _) => Some(Gap::OnlyInReference),
                 ([Some(a), Some(b)], Some((x, y, gap))) if a.is(x) && b.is(y) => gap.clone(),
                 ([Some(a), Some(b)], _) => {
-                    let scan = !damage.any() && InvalidValues::shows_in(name.component(), a);
+                    let scan = !damage.any() && InvalidValues::shows_in(name, a);
                     let alike = a.is(b) && !scan
                         || distance::identical_chunks(a, b, |chunk| {
                             if scan {

@@ -6,7 +6,6 @@ use std::io::{self, BufReader, Read};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use crate::checkpoint::roles::is_tensor;
 use crate::checkpoint::{Input, numeric_order};
 use crate::compare::{Criteria, Difference, Gap, Verdict};
 use crate::finding::{Cause, Finding};
@@ -86,7 +85,7 @@ fn wanted<'a>(arrays: &'a Input, criteria: &Criteria) -> Result<Vec<Wanted<'a>>>
         let file = contents.files[0].display().to_string();
         let is_shared =
             arrays.replicas[0].files == arrays.replicas[arrays.replicas.len() - 1].files;
-        for (leaf, array) in contents.leaves.iter().filter(|(_, array)| is_tensor(array)) {
+        for (leaf, array) in contents.leaves.iter().filter(|(_, array)| array.is_tensor()) {
             let (name, sorted_by) = match &**leaf {
                 "array" if contents.leaves.len() == 1 => (file.clone(), file.clone()),
                 _ if arrays.replicas.len() == 1 => (leaf.to_string(), leaf.to_string()),

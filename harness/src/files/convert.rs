@@ -4,7 +4,6 @@ use std::fs;
 use std::path::Path;
 
 use crate::checkpoint::Input;
-use crate::checkpoint::roles::is_tensor;
 use crate::checkpoint::{self, CONVERTED, is_written_as_tensor, some};
 use crate::support::atomic;
 use crate::{Error, Progress, Result};
@@ -44,7 +43,7 @@ pub fn convert(
     let unsaved: Vec<_> = first
         .attributes
         .iter()
-        .filter(|(_, array)| is_tensor(array))
+        .filter(|(_, array)| array.is_tensor())
         .map(|(name, _)| name)
         .collect();
     if !unsaved.is_empty() {

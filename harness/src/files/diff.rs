@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{by_content, threads};
-use crate::checkpoint::Input;
-use crate::checkpoint::align::{Alignment, align};
-use crate::checkpoint::{insert, some};
+use crate::checkpoint::{Aligned, Input, align, some};
 use crate::compare::{Criteria, Verdict};
 use crate::diagnose::{self, Label, LabeledState};
 use crate::finding::{Cause, Finding};
@@ -91,42 +89,26 @@ pub(crate) fn finding(
 fn compare(paths: [&Path; 2], criteria: &Criteria, progress: &dyn Progress) -> Result<Finding> {
     let (a, b) = rayon::join(|| Input::open(paths[0]), || Input::open(paths[1]));
     let inputs = [&a?, &b?];
-    let alignment = align(inputs);
+    let aligned = align(inputs);
     let mut notes: Vec<_> =
         inputs.iter().flat_map(|input| input.order().into_iter().chain(input.notes())).collect();
-    notes.extend(alignment.notes.iter().cloned().chain(metadata_note(inputs)));
-    let mut states =
-        [0, 1].map(|side| inputs[side].state(|name| alignment.names[side].get(name).cloned()));
-    let has_attributes =
-        inputs.map(|input| input.replicas.iter().any(|contents| !contents.attributes.is_empty()));
-    if has_attributes == [true; 2] && alignment.is_exact {
-        for (state, input) in states.iter_mut().zip(inputs) {
-            for (tensors, contents) in state.replicas.iter_mut().zip(&input.replicas) {
-                contents
-                    .attributes
-                    .iter()
-                    .for_each(|(name, array)| insert(tensors, name, array.clone()));
-            }
-        }
-    } else if has_attributes.contains(&true) {
-        notes.push("What pickled objects hold beyond their `state_dict()` is not compared.".into());
-    }
+    notes.extend(aligned.notes.iter().cloned().chain(metadata_note(inputs)));
     let criteria = Criteria {
-        only: widened(&criteria.only, &alignment),
-        except: widened(&criteria.except, &alignment),
+        only: widened(&criteria.only, &aligned),
+        except: widened(&criteria.except, &aligned),
         with_results: true,
         ..criteria.clone()
     };
     let [subject, reference] = [0, 1].map(|side| LabeledState {
         label: Label::Name(&inputs[side].label),
-        state: &states[side],
+        state: &aligned.states[side],
         moment: None,
     });
     let mut finding = diagnose::between(subject, reference, &criteria, None, progress)?;
     if criteria.only.is_empty() && criteria.except.is_empty() {
         inputs.iter().try_for_each(|input| input.verify())?;
     }
-    if let Some(evidence) = alignment.prefix {
+    if let Some(evidence) = aligned.prefix {
         finding.add_remark(Cause::KEY_PREFIX, evidence);
     }
     finding.notes.splice(..0, notes);
@@ -134,8 +116,8 @@ fn compare(paths: [&Path; 2], criteria: &Criteria, progress: &dyn Progress) -> R
 }
 
 /// The patterns, with the common name of each leaf that they match only under a file's own name.
-fn widened(patterns: &[Pattern], alignment: &Alignment) -> Vec<Pattern> {
-    let names = alignment.names.iter().flatten();
+fn widened(patterns: &[Pattern], aligned: &Aligned) -> Vec<Pattern> {
+    let names = aligned.renamed.iter();
     let missed = names
         .filter(|(own, common)| Pattern::any(patterns, own) && !Pattern::any(patterns, common));
     let missed: BTreeSet<_> = missed.map(|(_, common)| common.clone()).collect();

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::threads;
 use crate::checkpoint::Input;
-use crate::checkpoint::roles::{Parts, Respelling, Slots, is_tensor};
+use crate::checkpoint::roles::{Parts, Slots, without_wrappers};
 use crate::checkpoint::{Contents, some};
-use crate::compare::{Criteria, Pairing, Verdict};
+use crate::compare::{Criteria, InvalidValues, Pairing, Verdict};
 use crate::diagnose::{self, Label, LabeledState};
 use crate::finding::Cause;
 use crate::report::{Listing, Report};
@@ -51,16 +51,8 @@ fn report(input: &Input, progress: &dyn Progress) -> Result<Report> {
         .chain(input.order())
         .chain(input.notes())
         .collect();
-    // Ranks are meant to differ in their generators, their data and what they log.
-    let is_shared = |name: &Name, array: &Array| match name.component() {
-        Other => is_tensor(array) && !parts.is_training,
-        _ => name.info.placement == Placement::Replicated,
-    };
-    let own: HashSet<_> = leaves
-        .iter()
-        .filter(|(name, array, _)| !is_shared(name, array))
-        .map(|leaf| leaf.0)
-        .collect();
+    let own: HashSet<_> =
+        names.iter().filter(|name| name.info.placement != Placement::Replicated).collect();
     if own.len() < leaves.len() {
         let differing = Pairing::within(&state)
             .compare_names(|name| own.contains(name), &criteria, progress)?
@@ -86,6 +78,13 @@ fn report(input: &Input, progress: &dyn Progress) -> Result<Report> {
             format!("`{name}` has a wrapper's prefix, which a bare model's names lack"),
         );
     }
+    let not_counted = non_finite_numbers(&leaves)?;
+    if !not_counted.is_empty() {
+        notes.push(format!(
+            "These are NaN or infinite, but look like logged numbers and do not count as damage: {}.",
+            some(not_counted)
+        ));
+    }
     let lacking =
         TRAINING_STATE.iter().filter(|(part, _)| leaves.iter().all(|leaf| leaf.2 != *part));
     let lacking: Vec<_> = lacking.map(|(_, name)| *name).collect();
@@ -108,7 +107,21 @@ fn report(input: &Input, progress: &dyn Progress) -> Result<Report> {
 /// The first of the model's tensors that was saved through a wrapper.
 fn wrapped(contents: &Contents) -> Option<&str> {
     let model = contents.leaves.iter().filter(|(name, _)| name.component().is_model());
-    model.map(|(name, _)| &**name).find(|name| Respelling::Wrappers.apply(name).is_some())
+    model.map(|(name, _)| &**name).find(|name| without_wrappers(name).is_some())
+}
+
+/// The single numbers and Python lists that are not finite, where that is not taken as damage.
+fn non_finite_numbers<'a>(leaves: &[Leaf<'a>]) -> Result<Vec<&'a Name>> {
+    let mut names = Vec::new();
+    for &(name, array, _) in leaves {
+        if array.dtype().is_float()
+            && !InvalidValues::shows_in(name, array)
+            && InvalidValues::of(name, array)?.any()
+        {
+            names.push(name);
+        }
+    }
+    Ok(names)
 }
 
 type Leaf<'a> = (&'a Name, &'a Array, Component);

@@ -5,6 +5,8 @@ use std::fs;
 use std::path::{Path, is_separator};
 use std::time::SystemTime;
 
+use walkdir::WalkDir;
+
 use serde::Deserialize;
 
 use super::record::Record;
@@ -127,23 +129,24 @@ pub fn list(pattern: &str) -> Vec<File> {
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
     let mut files = Vec::new();
     for root in glob::glob_with(pattern, options).into_iter().flatten().flatten() {
-        add_files(&root, &root, &mut files);
+        add_files(&root, &mut files);
     }
     files.sort();
     files
 }
 
-fn add_files(root: &Path, path: &Path, files: &mut Vec<File>) {
-    let Ok(facts) = fs::metadata(path) else { return };
-    if !facts.is_dir() {
-        let since =
-            facts.modified().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-        let [root, path] = [root, path].map(|path| path.to_string_lossy().into_owned());
-        let written = since.map_or(0, |since| since.as_nanos() as i64);
-        files.push(File { path, root, size: facts.len(), written });
-    } else if path == root || !path.is_symlink() {
-        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
-            add_files(root, &entry.path(), files);
+fn add_files(root: &Path, files: &mut Vec<File>) {
+    for entry in WalkDir::new(root).into_iter().flatten() {
+        // A link to a file counts as that file.
+        let Ok(facts) = fs::metadata(entry.path()) else { continue };
+        if !facts.is_dir() {
+            let since = facts
+                .modified()
+                .ok()
+                .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+            let [root, path] = [root, entry.path()].map(|path| path.to_string_lossy().into_owned());
+            let written = since.map_or(0, |since| since.as_nanos() as i64);
+            files.push(File { path, root, size: facts.len(), written });
         }
     }
 }

@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use walkdir::WalkDir;
+
 use super::{Bundled, RunOptions};
 use crate::report::ScenarioResult;
 use crate::scenario::snapshot;
@@ -125,28 +127,35 @@ fn is_new(path: &Path, seen: &mut HashSet<PathBuf>) -> bool {
 }
 
 fn walk(folder: &Path, files: &mut Vec<PathBuf>, seen: &mut HashSet<PathBuf>) -> Result<()> {
-    let entries = fs::read_dir(folder).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.file_name())).collect::<std::io::Result<Vec<_>>>()
-    });
-    let mut entries =
-        entries.map_err(|error| Error::file(folder, format!("cannot be read: {error}")))?;
-    entries.sort();
-    for path in entries
-        .iter()
-        .filter(|name| !name.to_string_lossy().starts_with('.'))
-        .map(|name| folder.join(name))
-    {
+    let walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
+    let mut entries = walk.into_iter();
+    while let Some(entry) = entries.next() {
+        let path = match entry {
+            Ok(entry) => entry.into_path(),
+            Err(error) => match (error.path().unwrap_or(folder), error.io_error()) {
+                // A link to a folder above it.
+                (_, None) => continue,
+                (path, Some(reason)) if path.is_dir() => {
+                    return Err(Error::file(path, format!("cannot be read: {reason}")));
+                }
+                // A broken link. If it is named like a scenario, reading it reports the error.
+                (path, Some(_)) => path.to_owned(),
+            },
+        };
+        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes()[0] == b'.');
         let is_toml =
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
         let is_others =
             OTHER_TOOLS.iter().any(|name| path.file_stem().is_some_and(|stem| stem == *name));
-        // Build folders and virtual environments say what they are.
-        let is_generated =
-            || ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| path.join(mark).exists());
-        match path.is_dir() {
-            true if !is_generated() && is_new(&path, seen) => walk(&path, files, seen)?,
-            false if is_toml && !is_others && is_new(&path, seen) => files.push(path),
-            _ => {}
+        if path.is_dir() {
+            // Build folders and virtual environments have a marker file.
+            let is_generated =
+                ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| path.join(mark).exists());
+            if is_hidden || is_generated || !is_new(&path, seen) {
+                entries.skip_current_dir();
+            }
+        } else if is_toml && !is_hidden && !is_others && is_new(&path, seen) {
+            files.push(path);
         }
     }
     Ok(())

@@ -49,27 +49,6 @@ impl DType {
         matches!(self, DType::F8(_) | DType::F16 | DType::BF16 | DType::F32 | DType::F64)
     }
 
-    pub fn name(self) -> &'static str {
-        use DType::*;
-        match self {
-            Bool => "bool",
-            U8 => "u8",
-            I8 => "i8",
-            U16 => "u16",
-            I16 => "i16",
-            U32 => "u32",
-            I32 => "i32",
-            U64 => "u64",
-            I64 => "i64",
-            F8(format) => format.name(),
-            F16 => "f16",
-            BF16 => "bf16",
-            F32 => "f32",
-            F64 => "f64",
-            Text => "text",
-        }
-    }
-
     /// Appends the values of the elements in `bytes`. Integers beyond 2⁵³ are rounded.
     pub fn decode(self, bytes: &[u8], values: &mut Vec<f64>) {
         fn each<const N: usize>(

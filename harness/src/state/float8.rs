@@ -15,16 +15,6 @@ pub enum Float8 {
 use Float8::*;
 
 impl Float8 {
-    pub fn name(self) -> &'static str {
-        match self {
-            E4M3 => "f8_e4m3",
-            E4M3Fnuz => "f8_e4m3fnuz",
-            E5M2 => "f8_e5m2",
-            E5M2Fnuz => "f8_e5m2fnuz",
-            E8M0 => "f8_e8m0",
-        }
-    }
-
     pub fn decode(self, byte: u8) -> f64 {
         let sign = if byte < 0x80 || self == E8M0 { 1.0 } else { -1.0 };
         match (self, byte) {

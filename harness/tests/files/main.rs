@@ -11,5 +11,6 @@ mod formats;
 #[cfg(unix)]
 mod mishaps;
 mod mutations;
+mod roles;
 mod support;
 mod values;

@@ -3,24 +3,26 @@
 //! Leaves are paired in rounds, the surest first, and a round sees only what is still unpaired.
 //! Every round that pairs or drops something says so.
 
+mod job;
 mod nesting;
 mod omissions;
+
+pub use job::as_job;
 
 use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::contents::{Contents, insert};
 use super::input::Input;
-use crate::checkpoint::Contents;
 use crate::checkpoint::roles::{Parts, Respelling, Slots, below, respell};
-use crate::state::Name;
+use crate::state::{Component, Name, State};
 
-/// The outcome: a common name for each leaf that is compared.
-pub struct Alignment {
-    /// For each side, from its own names. They are the first side's wherever it has the leaf.
-    pub names: [HashMap<Name, String>; 2],
-    /// Whether all that was paired had one name already.
-    pub is_exact: bool,
+/// Two checkpoints in which the same leaf has the same name: the first side's, if it has the leaf.
+pub struct Aligned {
+    pub states: [State; 2],
+    /// The name in its file, and the common name, of each leaf where these differ.
+    pub renamed: Vec<(Name, String)>,
     /// The evidence of a wrapper's prefix.
     pub prefix: Option<String>,
     pub notes: Vec<String>,
@@ -44,7 +46,7 @@ struct Aligner<'a> {
     notes: Vec<String>,
 }
 
-pub fn align(inputs: [&Input; 2]) -> Alignment {
+pub fn align(inputs: [&Input; 2]) -> Aligned {
     let sides = inputs.map(|input| {
         let contents = input.union();
         let (parts, unpaired) = (Parts::of(&contents), contents.leaves.keys().cloned().collect());
@@ -56,7 +58,7 @@ pub fn align(inputs: [&Input; 2]) -> Alignment {
     aligner.pair_nested();
     aligner.pair_parts();
     aligner.drop_incomparable();
-    aligner.finish()
+    aligner.finish(inputs)
 }
 
 impl Aligner<'_> {
@@ -103,23 +105,24 @@ impl Aligner<'_> {
 
     /// Pairs an optimizer, a scheduler, a scaler or an average that each side keeps elsewhere.
     fn pair_parts(&mut self) {
-        type Path = fn(&Parts) -> Option<&String>;
-        let parts: [(&str, Path); 4] = [
-            ("optimizers", |parts| {
-                parts.optimizers.first().filter(|_| parts.optimizers.len() == 1)
-            }),
-            ("schedulers", |parts| parts.scheduler.as_ref()),
-            ("gradient scalers", |parts| parts.scaler.as_ref()),
-            ("averaged models", |parts| parts.ema.as_ref()),
-        ];
-        for (what, path) in parts {
+        for (what, part) in [
+            ("optimizers", Component::Optimizer),
+            ("schedulers", Component::Scheduler),
+            ("gradient scalers", Component::Scaler),
+            ("averaged models", Component::Ema),
+        ] {
+            if part == Component::Optimizer
+                && self.sides.iter().any(|side| side.parts.optimizers.len() > 1)
+            {
+                continue;
+            }
             // First by number, as PyTorch loads an optimizer; then by the parameter's name.
             let mut pairs = Vec::new();
             for is_labelled in [false, true] {
                 pairs.extend(self.pair_by(|_, side, name| {
                     let label = side.slots.label(name).filter(|_| is_labelled);
-                    let rest = below(label.as_deref().unwrap_or(name), path(&side.parts)?)?;
-                    Some(respell(rest.strip_prefix("state.").unwrap_or(rest), Respelling::ALL))
+                    let rest = side.parts.name_in(part, label.as_deref().unwrap_or(name))?;
+                    Some(respell(rest, Respelling::ALL))
                 }));
             }
             self.note(&format!("The {what} were matched"), &pairs);
@@ -144,7 +147,7 @@ impl Aligner<'_> {
         Some(format!("{what}: `{a}` in {} is `{b}` in {}{more}", first.label, second.label))
     }
 
-    fn finish(mut self) -> Alignment {
+    fn finish(mut self, inputs: [&Input; 2]) -> Aligned {
         let is_exact = self.pairs.iter().all(|[a, b]| a == b);
         let (mut names, mut taken) = ([HashMap::new(), HashMap::new()], IndexSet::new());
         let mut is_inferred = false;
@@ -166,6 +169,29 @@ impl Aligner<'_> {
             names.extend(side.unpaired.iter().map(|name| (name.clone(), shown(side, name))));
         }
         self.notes.extend(is_inferred.then(|| Slots::INFERRED.into()));
-        Alignment { names, is_exact, prefix: self.prefix, notes: self.notes }
+        let mut states =
+            [0, 1].map(|side| inputs[side].state(|name| names[side].get(name).cloned()));
+        let has_attributes = inputs
+            .map(|input| input.replicas.iter().any(|contents| !contents.attributes.is_empty()));
+        if has_attributes == [true; 2] && is_exact {
+            for (state, input) in states.iter_mut().zip(inputs) {
+                add_attributes(state, input);
+            }
+        } else if has_attributes.contains(&true) {
+            self.notes.push(
+                "What pickled objects hold beyond their `state_dict()` is not compared.".into(),
+            );
+        }
+        let renamed =
+            names.into_iter().flatten().filter(|(own, common)| **own != **common).collect();
+        Aligned { states, renamed, prefix: self.prefix, notes: self.notes }
+    }
+}
+
+fn add_attributes(state: &mut State, input: &Input) {
+    for (tensors, contents) in state.replicas.iter_mut().zip(&input.replicas) {
+        for (name, array) in &contents.attributes {
+            insert(tensors, name.clone(), array.clone());
+        }
     }
 }

@@ -6,9 +6,9 @@ use std::collections::HashSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Aligner, Side};
-use crate::checkpoint::roles::{Respelling, below, is_holder, is_tensor, respell};
+use crate::checkpoint::roles::{Respelling, below, is_model_key, respell};
 use crate::checkpoint::some;
-use crate::state::Component;
+use crate::state::{Array, Component, Name};
 
 const MAX_KEYS: usize = 4;
 const MAX_NESTS: usize = 16;
@@ -34,8 +34,11 @@ impl Aligner<'_> {
             if !is_bare[1 - index] || !side.parts.is_training {
                 continue;
             }
-            let (inside, outside) =
-                side.unpaired.drain(..).partition(|name| below(name, holder).is_some());
+            // Training state may be left out, but never a weight.
+            let leaves = &side.contents.leaves;
+            let (inside, outside) = side.unpaired.drain(..).partition(|name| {
+                below(name, holder).is_some() || is_other_weight(name, &leaves[name])
+            });
             side.unpaired = inside;
             let keys: IndexSet<_> =
                 outside.iter().map(|name| first_key_outside(name, holder)).collect();
@@ -77,7 +80,7 @@ impl Side<'_> {
     fn is_weight(&self, name: &str) -> bool {
         let leaf = self.contents.leaves.get_key_value(name);
         leaf.is_some_and(|(name, array)| {
-            is_tensor(array) && name.component() != Component::Optimizer
+            array.is_tensor() && name.component() != Component::Optimizer
         })
     }
 
@@ -120,9 +123,18 @@ impl Side<'_> {
     /// The outermost key of a training checkpoint holds things whatever it is called.
     fn holder<'a>(&self, path: &'a str) -> &'a str {
         let keys = path.split('.').enumerate();
-        let held = keys
-            .take_while(|&(depth, key)| is_holder(key) || (depth == 0 && self.parts.is_training));
+        let held = keys.take_while(|&(depth, key)| {
+            is_model_key(key) || (depth == 0 && self.parts.is_training)
+        });
         &path[..held.map(|(_, key)| key.len() + 1).sum::<usize>().saturating_sub(1)]
+    }
+}
+
+/// Whether a leaf outside the matched model may belong to another model, such as a decoder.
+fn is_other_weight(name: &Name, array: &Array) -> bool {
+    match name.component() {
+        Component::Optimizer | Component::Ema => false,
+        component => component.is_model() && array.is_tensor() || array.may_be_weight(),
     }
 }
 

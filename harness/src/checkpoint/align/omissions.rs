@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use super::{Aligner, Side};
-use crate::checkpoint::roles::below;
-use crate::checkpoint::{Contents, is_tied, join, some};
-use crate::state::DType;
+use crate::checkpoint::bytes::is_tied;
+use crate::checkpoint::contents::{Contents, is_empty_container, join, some};
+use crate::checkpoint::roles::{below, has_gluon_names};
+use crate::state::Role;
 
 /// Past this many unpaired leaves times pairs, ties are not looked for.
 const MAX_WORK: usize = 1 << 24;
-const COUNTER: &str = "num_batches_tracked";
 
 impl Aligner<'_> {
     pub(super) fn drop_incomparable(&mut self) {
@@ -20,11 +20,11 @@ impl Aligner<'_> {
             side.drop_filled_containers(other);
             let count = side.unpaired.len();
             if is_of_mxnet(&other.contents) {
-                side.unpaired.retain(|name| !name.ends_with(COUNTER));
+                side.unpaired.retain(|name| name.role() != Role::BatchCount);
             }
             if side.unpaired.len() < count {
                 self.notes.push(format!(
-                    "MXNet keeps no `{COUNTER}`, so those of {} are not compared.",
+                    "MXNet keeps no `num_batches_tracked`, so those of {} are not compared.",
                     side.label
                 ));
             }
@@ -89,19 +89,13 @@ impl Side<'_> {
             .flat_map(|name| name.match_indices('.').map(|(end, _)| &name[..end]));
         let filled: HashSet<&str> = paths.collect();
         let leaves = &self.contents.leaves;
-        self.unpaired.retain(|name| {
-            !(filled.contains(&**name) && crate::checkpoint::is_empty_container(&leaves[name]))
-        });
+        self.unpaired
+            .retain(|name| !(filled.contains(&**name) && is_empty_container(&leaves[name])));
     }
 }
 
-/// Whether it has BatchNorm layers as Gluon names them, whatever its format.
+/// Whether MXNet made it, whatever its format is now.
 fn is_of_mxnet(contents: &Contents) -> bool {
-    let has = |end| {
-        contents
-            .leaves
-            .iter()
-            .any(|(name, array)| name.ends_with(end) && array.dtype() != DType::Text)
-    };
-    (contents.format == "MXNet" || (has("gamma") && has("beta"))) && !has(COUNTER)
+    (contents.format == "MXNet" || has_gluon_names(&contents.leaves))
+        && contents.leaves.keys().all(|name| name.role() != Role::BatchCount)
 }

@@ -18,6 +18,10 @@ pub struct Archive {
 }
 
 impl Archive {
+    pub fn begins(head: &[u8]) -> bool {
+        head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06")
+    }
+
     pub fn open(file: Span) -> Result<Self> {
         if !has_end_record(&file, 22)? && !has_end_record(&file, END_RECORD)? {
             return Err(file.error("cut short (truncated): the zip archive's directory is missing"));

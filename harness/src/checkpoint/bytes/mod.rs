@@ -2,14 +2,12 @@
 
 mod archive;
 mod blob;
-mod element;
 mod pieces;
 mod span;
 mod view;
 
 pub use archive::Archive;
 pub use blob::{Blob, is_tied};
-pub use element::{Element, Packed};
 pub use pieces::{Piece, assemble};
 pub use span::{Cursor, Span};
 pub use view::View;

@@ -5,9 +5,9 @@ use std::collections::BinaryHeap;
 use std::io::{BufReader, Read};
 use std::sync::OnceLock;
 
-use super::{Element, Span, blocks};
+use super::{Span, blocks};
 use crate::Result;
-use crate::state::{Array, Storage};
+use crate::state::{Array, Element, Storage};
 
 const BLOCK: usize = 1 << 18;
 const MISFIT: &str = "has shards that are missing, overlap or lie outside it";

@@ -2,9 +2,9 @@
 
 use std::io::Read;
 
-use super::{Blob, Element, Span, blocks};
+use super::{Blob, Span, blocks};
 use crate::Result;
-use crate::state::{Array, DType, Storage};
+use crate::state::{Array, DType, Element, Storage};
 
 const MAX_AXES: usize = 64;
 /// Bytes put in order at a time.

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::Path;
 
+use super::paths::shard;
 use crate::Result;
-use crate::checkpoint::bytes::{Element, Piece, Span, assemble};
+use crate::checkpoint::bytes::{Piece, Span, assemble};
 use crate::checkpoint::contents::Contents;
 use crate::checkpoint::formats::{self, torch};
 use crate::checkpoint::pickle::{Pickle, Value};
-use crate::state::Array;
+use crate::state::{Array, Element};
 
 pub const METADATA: &str = ".metadata";
 
@@ -33,9 +34,7 @@ pub fn read(folder: &Path) -> Result<Contents> {
     let mut files = HashMap::new();
     let mut places = metadata.places(|relative| match files.entry(relative) {
         Entry::Occupied(open) => Ok(Span::clone(open.get())),
-        Entry::Vacant(slot) => {
-            Ok(slot.insert(Span::open(&super::shard(&path, relative)?)?).clone())
-        }
+        Entry::Vacant(slot) => Ok(slot.insert(Span::open(&shard(&path, relative)?)?).clone()),
     })?;
     let stored = files.values().map(Span::len).sum();
     if places.values().map(|place| u128::from(place.len())).sum::<u128>() > u128::from(stored) {

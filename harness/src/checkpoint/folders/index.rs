@@ -1,12 +1,12 @@
 //! A model in several files, with a JSON index that says which holds each tensor.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::{name, shard};
+use super::paths::{name, shard};
 use crate::checkpoint::bytes::Span;
 use crate::checkpoint::contents::Contents;
 use crate::checkpoint::formats;
@@ -22,10 +22,6 @@ struct Index {
 
 pub fn begins(head: &[u8]) -> bool {
     head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start().starts_with(b"{")
-}
-
-pub fn is_named_as_one(file: &Path) -> bool {
-    name(file).ends_with(".index.json")
 }
 
 pub fn read(file: &Span) -> Result<Contents> {

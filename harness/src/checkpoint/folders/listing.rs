@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use super::{distributed, index};
+use super::distributed;
+use super::paths::{is_index, name};
 use crate::checkpoint::formats;
 use crate::checkpoint::locate::numeric_order;
 use crate::{Error, Result};
@@ -72,7 +73,7 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn is_checkpoint_file(path: &Path) -> bool {
-    let is_named_so = index::is_named_as_one(path) || EXTENSIONS.contains(&extension(path));
+    let is_named_so = is_index(path) || EXTENSIONS.contains(&extension(path));
     !path.is_dir() && (is_named_so || formats::is_checkpoint(path))
 }
 
@@ -92,10 +93,6 @@ pub fn key(part: &Path) -> Cow<'_, str> {
     } else {
         part.file_stem().unwrap_or_default().to_string_lossy()
     }
-}
-
-pub fn name(file: &Path) -> Cow<'_, str> {
-    file.file_name().unwrap_or_default().to_string_lossy()
 }
 
 fn extension(file: &Path) -> &str {

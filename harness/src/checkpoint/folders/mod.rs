@@ -3,14 +3,16 @@
 mod distributed;
 mod index;
 mod listing;
+mod paths;
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::bytes::Span;
 use super::contents::{Contents, some};
 use super::formats;
 use crate::{Error, Result};
-use listing::{Listing, name};
+use listing::Listing;
+use paths::{folder_of, is_index, name};
 
 /// Reads a file, an index or a folder. Only a folder of per-rank files gives more than one replica.
 pub fn read(path: &Path) -> Result<Vec<Contents>> {
@@ -62,8 +64,7 @@ fn read_file(path: &Path) -> Result<Contents> {
 
 /// Entries with different jobs, as Hugging Face's trainer leaves them: each goes under its own name.
 fn read_parts(paths: &[PathBuf]) -> Result<Contents> {
-    let (indices, others): (Vec<_>, Vec<_>) =
-        paths.iter().partition(|path| index::is_named_as_one(path));
+    let (indices, others): (Vec<_>, Vec<_>) = paths.iter().partition(|path| is_index(path));
     let mut parts: Vec<(String, Contents)> = Vec::new();
     for path in indices.into_iter().chain(others) {
         if parts.iter().any(|(_, part)| part.files.contains(path)) {
@@ -81,21 +82,4 @@ fn read_parts(paths: &[PathBuf]) -> Result<Contents> {
     let mut contents = Contents { format: "folder", is_nested: true, ..Contents::default() };
     parts.into_iter().for_each(|(key, part)| contents.add_all(&key, part));
     Ok(contents)
-}
-
-/// The file that an index or metadata file names. It may be a link, as in Hugging Face's cache.
-fn shard(listing: &Path, relative: &str) -> Result<PathBuf> {
-    let is_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-    if !Path::new(relative).components().all(is_inside) {
-        return Err(Error::file(listing, format!("it points outside its folder, to `{relative}`")));
-    }
-    let path = folder_of(listing).join(relative);
-    if !path.exists() {
-        return Err(Error::file(listing, format!("the shard `{relative}` is missing")));
-    }
-    Ok(path)
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().unwrap_or(file)
 }

@@ -31,7 +31,7 @@ const FORMATS: [Format; 7] = [
     Format { begins: torch::begins_legacy, read: torch::read_legacy },
     Format { begins: torch_tar::begins, read: torch_tar::read },
     Format { begins: safetensors::begins, read: safetensors::read },
-    Format { begins: begins_zip, read: read_zip },
+    Format { begins: Archive::begins, read: read_zip },
     Format { begins: pickle::begins, read: pickle::read },
 ];
 
@@ -67,10 +67,6 @@ pub fn check_expansion(contents: &Contents, stored: u64, path: &Path) -> Result<
 fn format_of(file: &Span) -> Result<Option<&'static Format>> {
     let head = file.head(HEAD)?;
     Ok(FORMATS.iter().find(|format| (format.begins)(&head)))
-}
-
-fn begins_zip(head: &[u8]) -> bool {
-    head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06")
 }
 
 fn read_zip(file: Span) -> Result<Contents> {

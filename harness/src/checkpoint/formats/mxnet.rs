@@ -2,9 +2,9 @@
 
 use crate::Result;
 use crate::checkpoint::bytes::{Blob, Span};
-use crate::checkpoint::contents::{Contents, Literal, join};
-use crate::state::Array;
+use crate::checkpoint::contents::{Contents, join};
 use crate::state::DType::{self, *};
+use crate::state::{Array, Literal};
 
 /// What an array begins with: 64-bit sizes, then storage types too, then NumPy's scalars too.
 /// Before these it began with its number of axes, and sizes had 32 bits.

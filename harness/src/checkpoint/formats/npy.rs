@@ -2,8 +2,9 @@
 
 use crate::Result;
 use crate::checkpoint::bytes::{Blob, Span};
-use crate::checkpoint::contents::{Contents, Literal};
+use crate::checkpoint::contents::Contents;
 use crate::checkpoint::pickle::{Descriptor, Pickle, Storages, flatten};
+use crate::state::Literal;
 
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 

@@ -12,9 +12,9 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::checkpoint::bytes::{Element, Packed, Span, View};
-use crate::checkpoint::contents::{Contents, Literal};
-use crate::state::{Array, DType};
+use crate::checkpoint::bytes::{Span, View};
+use crate::checkpoint::contents::Contents;
+use crate::state::{Array, DType, Element, Literal, Packed};
 use crate::{Progress, Result};
 
 const MAX_HEADER_BYTES: u64 = 1 << 28;

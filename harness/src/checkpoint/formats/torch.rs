@@ -25,7 +25,7 @@ pub fn read_legacy(file: Span) -> Result<Contents> {
 pub fn read_part(part: &Span) -> Result<Contents> {
     match part.head(64)? {
         head if begins_legacy(&head) => read_legacy(part.clone()),
-        head if super::begins_zip(&head) => read_zip(&Archive::open(part.clone())?),
+        head if Archive::begins(&head) => read_zip(&Archive::open(part.clone())?),
         head if head.is_empty() => Err(part
             .error("an item is empty, or was serialized as safetensors, which is not supported")),
         _ => Err(part.error("an item is damaged, or was not written by torch.save")),

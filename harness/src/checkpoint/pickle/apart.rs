@@ -4,9 +4,10 @@
 use std::collections::HashMap;
 
 use super::graph::{Pickle, Value};
-use super::tensor::{Storages, element};
+use super::storage::{Storages, element};
 use crate::Result;
-use crate::checkpoint::bytes::{Blob, Element, Span, View};
+use crate::checkpoint::bytes::{Blob, Span, View};
+use crate::state::Element;
 
 const MAX_ENTRIES: usize = 1 << 20;
 

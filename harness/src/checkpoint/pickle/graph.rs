@@ -3,6 +3,9 @@
 use crate::checkpoint::bytes::{Blob, Span};
 use crate::{Error, Result};
 
+/// A result whose failure continues a sentence that begins with a leaf's name.
+pub type Reason<T> = std::result::Result<T, String>;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Value {
     #[default]

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::graph::{Node, Pickle, Value};
-use super::tensor::{StorageId, Storages};
+use super::storage::{StorageId, Storages};
 use crate::Result;
 use crate::checkpoint::bytes::Span;
 

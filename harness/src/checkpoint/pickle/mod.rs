@@ -10,6 +10,7 @@ mod numpy;
 mod record;
 mod repr;
 mod spelling;
+mod storage;
 mod tensor;
 mod walk;
 
@@ -17,5 +18,5 @@ pub use apart::load as load_apart;
 pub use graph::{Pickle, Value};
 pub use legacy::load as load_legacy;
 pub use numpy::Descriptor;
-pub use tensor::Storages;
+pub use storage::Storages;
 pub use walk::flatten;

@@ -1,10 +1,10 @@
 //! NumPy's types, and its arrays and scalars as pickles hold them.
 
-use super::graph::{Object, Value};
-use super::walk::{Reason, Walker};
+use super::graph::{Object, Reason, Value};
+use super::walk::Walker;
 use crate::Result;
-use crate::checkpoint::bytes::{Blob, Element, View};
-use crate::state::{Array, DType};
+use crate::checkpoint::bytes::{Blob, View};
+use crate::state::{Array, DType, Element};
 
 /// A NumPy type, from a code such as `<f4`.
 pub struct Descriptor {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use super::graph::{Budget, Node, Object, Pickle, Value};
-use super::tensor::Storages;
-use crate::checkpoint::contents::{self, Contents, Literal};
-use crate::state::{Array, DType};
+use super::storage::Storages;
+use crate::checkpoint::contents::{self, Contents};
+use crate::state::{Array, DType, Literal};
 use crate::{Error, Result};
 
 const MAX_DEPTH: usize = 128;
@@ -15,9 +15,6 @@ const MAX_LISTED: usize = 16;
 /// Mappings whose class says nothing that their entries do not.
 const MAPPINGS: [&str; 3] =
     ["collections.OrderedDict", "collections.defaultdict", "collections.Counter"];
-
-/// A result whose failure continues a sentence that begins with a leaf's name.
-pub type Reason<T> = std::result::Result<T, String>;
 
 pub fn flatten(pickle: &Pickle, storages: &Storages) -> Result<Contents> {
     let (contents, path, open, cyclic, is_attribute) = Default::default();
@@ -268,7 +265,7 @@ impl<'a> Walker<'a> {
         let held = Literal::of(&array).map_or(0, <[u8]>::len) + 16 * array.shape().len();
         self.spend(256 + self.path.len() + held)?;
         if self.is_attribute {
-            contents::insert(&mut self.contents.attributes, &self.path, array);
+            contents::insert(&mut self.contents.attributes, self.path.as_str().into(), array);
         } else {
             self.contents.add(&self.path, array);
         }

@@ -1,7 +1,26 @@
-//! Guesses from a name in a user's checkpoint what the tensor is for.
+//! Guesses what each leaf is for, from the words of its name and the structure of its file.
 
-use crate::state::{Array, Component, DType, Name, Role, TensorInfo};
+use std::collections::HashSet;
 
+use super::parts::is_training;
+use super::words::{has_word, is_one_of, words};
+use crate::checkpoint::contents::Contents;
+use crate::state::Component::{self, *};
+use crate::state::{Array, DType, Name, Placement, Role, TensorInfo};
+
+/// The words for each part other than the model. The first match wins.
+const PARTS: [(Component, &[&str]); 6] = [
+    (
+        Scheduler,
+        &["sched", "scheds", "schedule", "schedules", "scheduler", "schedulers", "lrscheduler"],
+    ),
+    (Optimizer, &["opt", "optim", "optims", "optimizer", "optimizers", "optimiser", "optimisers"]),
+    (Scaler, &["scaler", "scalers", "gradscaler", "precision", "amp"]),
+    (Ema, &["ema", "swa", "averaged"]),
+    (Rng, &["rng", "rngs", "random"]),
+    (Data, &["sampler", "samplers", "loader", "loaders", "dataloader", "dataloaders"]),
+];
+const SEPARATORS: [char; 3] = ['.', '/', ':'];
 const MODELS: &[&str] = &["model", "models", "net", "network", "module", "weights", "arg", "aux"];
 const RECORDS: &[&str] = &[
     "acc",
@@ -33,64 +52,105 @@ const SLOTS: &[&str] = &[
     "grad_avg",
 ];
 
-/// A leaf of a user's checkpoint, with the role that its name suggests.
-pub fn guessed(name: &str, array: &Array) -> Name {
-    Name::new(name, TensorInfo { guessed: true, ..TensorInfo::new(component(name, array), name) })
+/// Gives every name in `contents` its `TensorInfo`.
+pub fn assign(contents: &mut Contents) {
+    let structure = Structure::of(contents);
+    for tensors in [&mut contents.leaves, &mut contents.attributes] {
+        let guess = |(name, array): (Name, Array)| (structure.guess(name, &array), array);
+        *tensors = tensors.drain(..).map(guess).collect();
+    }
+    // Ranks may differ in their generators, their data and their logs, but never in a weight.
+    let has_logs = is_training(contents);
+    let leaves = contents.leaves.drain(..).map(|(mut name, array)| {
+        if array.may_be_weight() {
+            name.info.placement = Placement::Replicated;
+        } else if name.component() == Other && has_logs {
+            name.info.placement = Placement::PerReplica;
+        }
+        (name, array)
+    });
+    contents.leaves = leaves.collect();
 }
 
-fn component(name: &str, array: &Array) -> Component {
-    let name = name.to_ascii_lowercase();
-    let keys: Vec<&str> = name.split(['.', '/', ':']).collect();
-    let last = keys[keys.len() - 1];
-    let bare_optimizer =
-        matches!(keys[..], ["state", index, _, ..] if index.parse::<usize>().is_ok());
-    if SLOTS.contains(&last) || keys.contains(&"param_groups") || bare_optimizer {
-        return Component::Optimizer;
+struct Structure {
+    /// The file has only tensors, and no dictionary inside another.
+    is_flat: bool,
+    /// The outer keys that have a layer's tensor below them.
+    modules: HashSet<String>,
+}
+
+impl Structure {
+    fn of(contents: &Contents) -> Self {
+        let of_layers = contents.leaves.iter().filter(|(name, array)| is_of_layer(name, array));
+        Self {
+            is_flat: !contents.is_nested && contents.leaves.values().all(Array::is_tensor),
+            modules: of_layers.map(|(name, _)| outer_key(name).into()).collect(),
+        }
     }
-    let of_a_layer = ["weight", "bias", "gamma", "beta"].iter().any(|end| last.ends_with(end));
-    let of_a_model = Role::of(last).is_statistic() || of_a_layer && !array.shape().is_empty();
-    // Only the outer keys tell: deeper ones are layers, which may be called anything.
+
+    fn guess(&self, mut name: Name, array: &Array) -> Name {
+        // A module of the model may be called `sampler` or `noise_scheduler` too.
+        let is_in_module = self.modules.contains(outer_key(&name));
+        let is_weight = if array.may_be_weight() {
+            self.is_flat || is_in_module
+        } else {
+            self.is_flat && is_in_module && array.dtype().is_float()
+        };
+        let component = match component(&name, array) {
+            Scheduler | Scaler | Rng | Data | Other if is_weight => Parameters,
+            component => component,
+        };
+        name.info = TensorInfo { guessed: true, ..TensorInfo::new(component, &name) };
+        name
+    }
+}
+
+fn outer_key(name: &str) -> &str {
+    name.split(SEPARATORS).next().unwrap_or(name)
+}
+
+fn is_of_layer(name: &str, array: &Array) -> bool {
+    let last_key = name.rsplit(SEPARATORS).next().unwrap_or(name);
+    let is_parameter = |word| is_one_of(word, &["weight", "qweight", "bias", "gamma", "beta"]);
+    let has_shape = array.dtype() != DType::Text && !array.shape().is_empty();
+    Role::of(name).is_statistic() || has_shape && words(last_key).last().is_some_and(is_parameter)
+}
+
+/// What the name alone suggests.
+fn component(name: &str, array: &Array) -> Component {
+    let keys: Vec<&str> = name.split(SEPARATORS).collect();
+    let is_bare_optimizer =
+        matches!(keys[..], ["state", index, _, ..] if index.parse::<usize>().is_ok());
+    if SLOTS.contains(&keys[keys.len() - 1]) || keys.contains(&"param_groups") || is_bare_optimizer
+    {
+        return Optimizer;
+    }
+    let of_layer = is_of_layer(name, array);
+    // Only the outer keys count: deeper ones are layers, which may have any name.
     let (mut in_model, mut in_record) = (false, false);
     for key in keys.iter().take(2) {
-        match part_named(key) {
-            Some(Component::Ema) if !in_record => return Component::Ema,
-            Some(part) if !in_model && !in_record && !of_a_model => return part,
+        match PARTS.iter().find(|(_, words)| has_word(key, words)) {
+            Some((Ema, _)) if !in_record => return Ema,
+            Some(&(part, _)) if !in_model && !in_record && !of_layer => return part,
             _ => {}
         }
         in_record |= !in_model && has_word(key, RECORDS);
         in_model |= !in_record && keys.len() > 1 && (has_word(key, MODELS) || *key == "state_dict");
     }
-    let is_tensor = array.dtype().is_float() && !array.shape().is_empty();
-    if Role::of(last).is_statistic() {
-        Component::Statistics
-    } else if array.dtype() != DType::Text && (of_a_model || in_model || is_tensor && !in_record) {
-        Component::Parameters
+    let is_float_array = array.dtype().is_float() && !array.shape().is_empty();
+    if Role::of(name).is_statistic() {
+        Statistics
+    } else if array.dtype() != DType::Text && (of_layer || in_model || is_float_array && !in_record)
+    {
+        Parameters
     } else {
-        Component::Other
+        Other
     }
-}
-
-/// The part, other than the model, that a key of a checkpoint's outer dictionary names.
-fn part_named(key: &str) -> Option<Component> {
-    let parts = [
-        (key.contains("sched"), Component::Scheduler),
-        (key.contains("optim") || has_word(key, &["opt"]), Component::Optimizer),
-        (key.contains("scaler") || key.contains("precision") || key == "amp", Component::Scaler),
-        (has_word(key, &["ema", "swa", "averaged"]), Component::Ema),
-        (has_word(key, &["rng", "rngs", "random"]), Component::Rng),
-        (key.contains("sampler") || key.contains("loader"), Component::Data),
-    ];
-    parts.into_iter().find_map(|(named, part)| named.then_some(part))
-}
-
-fn has_word(key: &str, words: &[&str]) -> bool {
-    key.split(['_', '-']).any(|word| words.contains(&word))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use Component::*;
 
     #[test]
     fn roles_are_guessed_from_the_usual_names() {
@@ -117,8 +177,13 @@ mod tests {
             ("loss_history", &vector, Other),
             ("args.model_ema_decay", &scalar, Other),
             ("epoch", &scalar, Other),
+            ("perceiver_resampler.latents", &vector, Parameters),
+            ("upsampler.scale", &vector, Parameters),
+            ("train_sampler.seed", &scalar, Data),
+            ("MixedPrecision.scale", &scalar, Scaler),
+            ("optimizerG.step", &scalar, Optimizer),
         ] {
-            assert_eq!(guessed(name, array).component(), role, "{name}");
+            assert_eq!(component(name, array), role, "{name}");
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::checkpoint::contents::{Contents, Literal};
-use crate::state::{Array, Component};
+use super::words::{has_word, is_model_key};
+use crate::checkpoint::contents::Contents;
+use crate::state::Component;
 
 /// The dotted path of each part. An empty one is the whole file.
 pub struct Parts {
@@ -12,8 +13,8 @@ pub struct Parts {
     pub model: String,
     pub ema: Option<String>,
     pub optimizers: Vec<String>,
-    pub scheduler: Option<String>,
-    pub scaler: Option<String>,
+    scheduler: Option<String>,
+    scaler: Option<String>,
 }
 
 impl Parts {
@@ -21,16 +22,12 @@ impl Parts {
         let leaves = || contents.leaves.iter();
         let named = |wanted: fn(Component) -> bool| -> Vec<&str> {
             let chosen =
-                leaves().filter(|(name, array)| is_tensor(array) && wanted(name.component()));
+                leaves().filter(|(name, array)| array.is_tensor() && wanted(name.component()));
             chosen.map(|(name, _)| &**name).collect()
         };
         let holding = |key| leaves().filter_map(move |(name, _)| above(name, key));
         let outermost = |key| holding(key).min_by_key(|path| path.len()).map(String::from);
-        let is_training = contents.is_nested
-            || leaves().any(|(name, array)| {
-                let part = name.component();
-                !is_tensor(array) || !(part.is_model() || part == Component::Other)
-            });
+        let is_training = is_training(contents);
         let mut optimizers: IndexSet<&str> = holding("param_groups").collect();
         if optimizers.is_empty() {
             let names = named(|part| part == Component::Optimizer);
@@ -45,6 +42,32 @@ impl Parts {
             scaler: outermost("_growth_tracker").or_else(|| outermost("growth_tracker")),
         }
     }
+
+    /// The name of a leaf inside a part. It does not depend on where the checkpoint keeps that part.
+    pub fn name_in<'a>(&self, part: Component, name: &'a str) -> Option<&'a str> {
+        let rest = below(name, self.path(part)?)?;
+        Some(rest.strip_prefix("state.").filter(|_| part == Component::Optimizer).unwrap_or(rest))
+    }
+
+    /// Where a part is. Of several optimizers, the first.
+    pub fn path(&self, part: Component) -> Option<&str> {
+        match part {
+            Component::Parameters | Component::Statistics => Some(&self.model),
+            Component::Optimizer => self.optimizers.first().map(String::as_str),
+            Component::Scheduler => self.scheduler.as_deref(),
+            Component::Scaler => self.scaler.as_deref(),
+            Component::Ema => self.ema.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn is_training(contents: &Contents) -> bool {
+    contents.is_nested
+        || contents.leaves.iter().any(|(name, array)| {
+            !array.is_tensor()
+                || !(name.component().is_model() || name.component() == Component::Other)
+        })
 }
 
 /// Goes down through the keys that only hold the model.
@@ -53,7 +76,7 @@ fn model(tensors: &[&str], is_training: bool, is_nested: bool) -> String {
     let is_sole = groups.len() == 1;
     let holders = groups
         .iter()
-        .filter(|(key, _)| is_holder(key) && (is_training || (is_sole && **key == "model")));
+        .filter(|(key, _)| is_model_key(key) && (is_training || (is_sole && **key == "model")));
     let nest = groups
         .first()
         .filter(|(_, inner)| is_nested && is_sole && inner.iter().all(|name| name.contains('.')));
@@ -62,8 +85,10 @@ fn model(tensors: &[&str], is_training: bool, is_nested: bool) -> String {
     };
     // Lightning's module keeps the network as an attribute, which is a key inside `state_dict`.
     let groups = by_first_key(inner);
-    let is_inner =
-        |key: &str| key.contains("state_dict") || (*outer == "state_dict" && is_holder(key));
+    let is_inner = |key: &str| {
+        has_word(key, &["state"]) && has_word(key, &["dict"])
+            || (*outer == "state_dict" && is_model_key(key))
+    };
     match groups.iter().find(|(key, names)| is_inner(key) && 2 * names.len() > inner.len()) {
         Some((key, _)) => format!("{outer}.{key}"),
         None => outer.to_string(),
@@ -73,7 +98,7 @@ fn model(tensors: &[&str], is_training: bool, is_nested: bool) -> String {
 fn ema(tensors: &[&str]) -> Option<String> {
     let (outer, inner) = by_first_key(tensors).into_iter().next()?;
     let key = inner.first()?.split('.').next()?;
-    Some(if is_holder(outer) { format!("{outer}.{key}") } else { outer.into() })
+    Some(if is_model_key(outer) { format!("{outer}.{key}") } else { outer.into() })
 }
 
 /// What follows each first key.
@@ -84,17 +109,6 @@ fn by_first_key<'a>(names: &[&'a str]) -> IndexMap<&'a str, Vec<&'a str>> {
         groups.entry(key).or_default().push(rest);
     }
     groups
-}
-
-/// Whether a key is one that people keep a whole model under, such as `model_state_dict`.
-pub fn is_holder(key: &str) -> bool {
-    const WORDS: [&str; 9] =
-        ["model", "net", "network", "state", "dict", "statedict", "weights", "params", "sd"];
-    key.split(['_', '-']).all(|word| WORDS.iter().any(|known| word.eq_ignore_ascii_case(known)))
-}
-
-pub fn is_tensor(array: &Array) -> bool {
-    Literal::of(array).is_none()
 }
 
 /// The rest of `name`, if it lies below `path`.

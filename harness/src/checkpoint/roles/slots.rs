@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::parts::{Parts, below, is_tensor};
-use crate::checkpoint::contents::{Contents, Literal, join};
-use crate::state::{Array, Component, DType};
+use super::parts::{Parts, below};
+use crate::checkpoint::contents::{Contents, join};
+use crate::state::{Array, Component, DType, Literal};
 
 /// Past this many parameters times groups, nothing is inferred.
 const MAX_WORK: usize = 1 << 24;
@@ -70,7 +70,7 @@ fn parameters<'a>(contents: &'a Contents, parts: &Parts) -> Vec<Parameter<'a>> {
         return Vec::new();
     }
     let tensors = contents.leaves.iter().filter(|(name, array)| {
-        is_tensor(array) && array.dtype().is_float() && name.component() == Component::Parameters
+        array.is_tensor() && array.dtype().is_float() && name.component() == Component::Parameters
     });
     tensors.filter_map(|(name, array)| Some((below(name, &parts.model)?, array.shape()))).collect()
 }
@@ -97,7 +97,7 @@ fn numbers(contents: &Contents, path: &str) -> Option<Vec<String>> {
 /// The shape of each number's parameter, as its slots show it.
 fn shapes<'a>(contents: &'a Contents, state: &str) -> HashMap<&'a str, &'a [usize]> {
     let tensors =
-        contents.leaves.iter().filter(|(_, array)| is_tensor(array) && !array.shape().is_empty());
+        contents.leaves.iter().filter(|(_, array)| array.is_tensor() && !array.shape().is_empty());
     tensors
         .filter_map(|(name, array)| Some((below(name, state)?.split_once('.')?.0, array.shape())))
         .collect()

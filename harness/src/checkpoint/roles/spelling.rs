@@ -1,14 +1,8 @@
 //! The ways in which one tensor comes to have different names.
 
-/// What DistributedDataParallel, `torch.compile`, FSDP, activation checkpointing and Fabric call
-/// the module that they wrap.
-const WRAPPERS: [&str; 5] = [
-    "module",
-    "_orig_mod",
-    "_fsdp_wrapped_module",
-    "_checkpoint_wrapped_module",
-    "_forward_module",
-];
+use super::prefix::without_wrappers;
+use super::words::{is_one_of, words};
+use crate::state::Tensors;
 
 /// MXNet's words for a layer's tensors, and PyTorch's.
 const GLUON: [[&str; 2]; 8] = [
@@ -47,12 +41,7 @@ impl Respelling {
     /// The name in the usual spelling, if this one applies to it.
     pub fn apply(self, name: &str) -> Option<String> {
         match self {
-            Self::Wrappers => {
-                let (path, last) = name.rsplit_once('.')?;
-                path.split('.').find(|key| WRAPPERS.contains(key))?;
-                let kept = path.split('.').filter(|key| !WRAPPERS.contains(key));
-                Some(kept.chain([last]).collect::<Vec<_>>().join("."))
-            }
+            Self::Wrappers => without_wrappers(name),
             Self::Exported => {
                 name.strip_prefix("arg:").or(name.strip_prefix("aux:")).map(Into::into)
             }
@@ -83,6 +72,14 @@ impl Respelling {
 /// The name after each of `respellings` in turn.
 pub fn respell(name: &str, respellings: impl IntoIterator<Item = Respelling>) -> String {
     respellings.into_iter().fold(name.into(), |name, one| one.apply(&name).unwrap_or(name))
+}
+
+/// Whether the tensors include a normalisation layer as Gluon names it.
+pub fn has_gluon_names(tensors: &Tensors) -> bool {
+    ["gamma", "beta"].into_iter().all(|wanted| {
+        let tensors = tensors.iter().filter(|(_, array)| array.is_tensor());
+        tensors.filter_map(|(name, _)| words(name).last()).any(|last| is_one_of(last, &[wanted]))
+    })
 }
 
 #[cfg(test)]

@@ -1,12 +1,12 @@
 //! A wrapper's prefix keeps the names from matching.
 
 use crate::Result;
+use crate::checkpoint::roles;
 use crate::compare::{Difference, Gap};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Name;
 use crate::support::text::count;
-use std::collections::HashMap;
 
 impl Cause {
     pub(crate) const KEY_PREFIX: Self = Self::new(&Description {
@@ -75,36 +75,7 @@ fn best_prefix<'a>(
     tensors: &[&'a Difference],
 ) -> Option<(&'a str, Vec<Match<'a>>)> {
     let keys: Vec<&str> = keys.collect();
-    let by_key: HashMap<_, _> = keys.iter().map(|&key| (within_model(key), key)).collect();
-    let by_name: HashMap<_, _> =
-        tensors.iter().map(|&tensor| (within_model(&tensor.name), tensor)).collect();
-    let on_keys = keys.iter().flat_map(|&key| {
-        let by_name = &by_name;
-        cuts(key).filter_map(move |(prefix, rest)| Some((prefix, (key, *by_name.get(rest)?))))
-    });
-    let on_names = tensors.iter().flat_map(|&tensor| {
-        let by_key = &by_key;
-        cuts(&tensor.name)
-            .filter_map(move |(prefix, rest)| Some((prefix, (*by_key.get(rest)?, tensor))))
-    });
-    let mut prefixes = indexmap::IndexMap::<&str, Vec<Match>>::new();
-    for (prefix, found) in on_keys.chain(on_names) {
-        prefixes.entry(prefix).or_default().push(found);
-    }
-    // A few short names, such as `1.bias`, end the names of any large model.
-    let most = keys.len().min(tensors.len()) / 2;
-    let best = prefixes.into_iter().max_by_key(|(_, matches)| matches.len());
-    best.filter(|(_, matches)| matches.len() > most)
-}
-
-fn within_model(name: &str) -> &str {
-    name.strip_prefix("model.").unwrap_or(name)
-}
-
-/// The ways to cut a prefix off a name. `model.` may be our component or the user's wrapper.
-fn cuts(name: &str) -> impl Iterator<Item = (&str, &str)> {
-    let name = within_model(name);
-    let ends = name.match_indices(['.', ':', '/', '_']).take(16);
-    let cuts = ends.map(|(at, _)| name.split_at(at + 1));
-    cuts.filter(|(prefix, _)| !(prefix.ends_with('_') && prefix.contains('.')))
+    let names: Vec<&str> = tensors.iter().map(|tensor| &*tensor.name).collect();
+    let (prefix, pairs) = roles::best_prefix(&keys, &names)?;
+    Some((prefix, pairs.into_iter().map(|[key, name]| (keys[key], tensors[name])).collect()))
 }

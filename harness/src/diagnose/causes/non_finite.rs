@@ -109,7 +109,9 @@ fn damaged<'a>(
                     continue;
                 };
                 let component = difference.component();
-                if component == Component::Gradients || InvalidValues::shows_in(component, array) {
+                if component == Component::Gradients
+                    || InvalidValues::shows_in(&difference.name, array)
+                {
                     damage[side] = InvalidValues::of(&difference.name, array)?;
                 }
             }

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use super::timeline::Timeline;
 use super::{SIDES, convict, counters, entry, states};
 use crate::Result;
-use crate::checkpoint::{self, join};
+use crate::checkpoint::roles::has_word;
+use crate::checkpoint::{Input, align};
 use crate::compare::{Criteria, Difference, Gap, Pairing, Verdict};
 use crate::finding::{Cause, Finding, First, wording};
 use crate::resume::record::Record;
@@ -174,7 +175,7 @@ fn final_states(timeline: Timeline, runs: [&Run; 2]) -> std::result::Result<[Sta
     if runs.iter().any(|run| run.halted) && own - timeline.start + timeline.from != right {
         return Err("the runs were stopped, and had last saved at other steps".into());
     }
-    let (mut states, mut refusal) = ([Tensors::new(), Tensors::new()], None);
+    let (mut states, mut refusal) = ([Vec::new(), Vec::new()], None);
     let mut others: Vec<_> = runs[0].last_files.iter().collect();
     // A distributed checkpoint's shards are read through its `.metadata`.
     let is_shard = |name: &PathBuf| name.extension().is_some_and(|end| end == "distcp");
@@ -185,7 +186,7 @@ fn final_states(timeline: Timeline, runs: [&Run; 2]) -> std::result::Result<[Sta
             .position(|other| other.0 == *name)
             .or_else(|| others.iter().position(|other| text(&other.0) == text(name)));
         let Some((_, own)) = place.map(|place| others.remove(place)) else { continue };
-        match (checkpoint::read(own), checkpoint::read(right)) {
+        match (Input::open(own), Input::open(right)) {
             (Ok(own), Ok(right)) => {
                 // In a folder, a file's name says what it holds.
                 let stem = name
@@ -193,11 +194,8 @@ fn final_states(timeline: Timeline, runs: [&Run; 2]) -> std::result::Result<[Sta
                     .filter(|&stem| runs[1].last_files.len() > 1 && stem != ".metadata")
                     .unwrap_or_default()
                     .to_string_lossy();
-                for (tensors, state) in states.iter_mut().zip([own, right]) {
-                    for (key, array) in state.replicas.into_iter().flatten() {
-                        checkpoint::insert(tensors, &join(&stem, &key), array);
-                    }
-                }
+                states[0].push((stem.to_string(), own));
+                states[1].push((stem.to_string(), right));
             }
             (Err(error), _) | (_, Err(error)) => refusal = refusal.or(Some(error.to_string())),
         }
@@ -205,7 +203,7 @@ fn final_states(timeline: Timeline, runs: [&Run; 2]) -> std::result::Result<[Sta
     if states[1].is_empty() {
         return Err(refusal.unwrap_or("they have no file in common".into()));
     }
-    Ok(states.map(State::single))
+    Ok(align(states.map(|parts| Input::from_parts("", parts)).each_ref()).states)
 }
 
 /// A number may come back as a float where it was an integer.
@@ -234,11 +232,6 @@ fn is_training_state(tensor: &Difference) -> bool {
         Component::Parameters => (is_tensor || is_number) && !has_word(outer, &CIRCUMSTANCES),
         _ => true,
     }
-}
-
-fn has_word(name: &str, words: &[&str]) -> bool {
-    name.split(['.', '_', '-'])
-        .any(|word| words.iter().any(|known| word.eq_ignore_ascii_case(known)))
 }
 
 /// Whether the checkpoint has a tensor of this one's shape under another outer key, as a model and

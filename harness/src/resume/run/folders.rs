@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use walkdir::WalkDir;
+
 use crate::{Error, Result};
 
 pub fn unwritable(path: &Path, error: io::Error) -> Error {
@@ -43,12 +45,13 @@ pub fn names(folder: &Path) -> Vec<String> {
 /// Copies files and folders. A link to a file becomes that file; other links are left out.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
     create(to)?;
-    for entry in fs::read_dir(from).into_iter().flatten().flatten() {
-        let (source, target) = (entry.path(), to.join(entry.file_name()));
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            copy(&source, &target)?;
+    for entry in WalkDir::new(from).min_depth(1).into_iter().flatten() {
+        let source = entry.path();
+        let target = to.join(source.strip_prefix(from).expect("the walk stays below its root"));
+        if entry.file_type().is_dir() {
+            create(&target)?;
         } else if source.is_file() {
-            fs::copy(&source, &target).map_err(|error| unwritable(&target, error))?;
+            fs::copy(source, &target).map_err(|error| unwritable(&target, error))?;
         }
     }
     Ok(())

@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use walkdir::WalkDir;
+
 /// The folder for the snapshots of the scenarios in `folder`. Below a folder named `scenarios`,
 /// its subfolders are run.
 pub fn folder_for(folder: &Path, chosen: Option<&Path>) -> PathBuf {
@@ -28,22 +30,13 @@ pub fn path_for(scenario: &Path, chosen: Option<&Path>) -> PathBuf {
 }
 
 /// The snapshots in these folders, or below them, that are not `in_use`.
-pub fn orphans(mut folders: Vec<PathBuf>, in_use: &HashSet<PathBuf>) -> BTreeSet<PathBuf> {
-    let mut orphans = BTreeSet::new();
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-            let path = folder.join(entry.file_name());
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(path);
-            } else if path.extension().is_some_and(|extension| extension == "snap")
-                && !in_use.contains(&path)
-                && is_ours(&path)
-            {
-                orphans.insert(path);
-            }
-        }
-    }
-    orphans
+pub fn orphans(folders: Vec<PathBuf>, in_use: &HashSet<PathBuf>) -> BTreeSet<PathBuf> {
+    let entries = folders.iter().flat_map(WalkDir::new).flatten();
+    entries
+        .map(|entry| entry.into_path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "snap"))
+        .filter(|path| !in_use.contains(path) && is_ours(path))
+        .collect()
 }
 
 /// Other tools, such as insta, keep `.snap` files in `snapshots` folders too.

@@ -1,0 +1,70 @@
+//! A user's checkpoint under the names that scenarios give a job's tensors.
+
+use crate::Result;
+use crate::checkpoint::contents::{self, Contents, join};
+use crate::checkpoint::roles::{Parts, Respelling, Slots, respell};
+use crate::state::Component::{self, *};
+use crate::state::{Array, DType, Tensors, names};
+
+/// A wrapper's prefix stays: to load it into a bare model is a fault that scenarios show.
+const RESPELLINGS: [Respelling; 3] =
+    [Respelling::Exported, Respelling::Gluon, Respelling::WeightNorm];
+
+/// What a job can hold of a checkpoint. The rest, such as another generator's state, is left out.
+pub fn as_job(contents: &Contents) -> Result<Tensors> {
+    let parts = Parts::of(contents);
+    let slots = Slots::of(contents, &parts);
+    let mut job = Tensors::new();
+    for (name, array) in &contents.leaves {
+        let labelled = slots.label(name);
+        if let Some((part, rest)) =
+            place(labelled.as_deref().unwrap_or(name), name.component(), array, &parts)
+        {
+            // Before PyTorch 1.12 an optimizer's `step` was a Python integer.
+            let array = if array.is_tensor() { array.clone() } else { array.cast(DType::F32)? };
+            contents::insert(&mut job, join(part, &respell(rest, RESPELLINGS)).into(), array);
+        }
+    }
+    for (name, dtype, part, keys) in [
+        (names::RATE, DType::F64, Optimizer, &["param_groups.0.lr"][..]),
+        (names::RATE, DType::F64, Scheduler, &["lr", "_last_lr.0"]),
+        (names::SCHEDULED, DType::I64, Scheduler, &["last_epoch"]),
+        (names::SCALE, DType::F32, Scaler, &["scale"]),
+        (names::GROWTH, DType::I64, Scaler, &["_growth_tracker", "growth_tracker"]),
+    ] {
+        let found =
+            keys.iter().find_map(|key| contents.leaves.get(join(parts.path(part)?, key).as_str()));
+        if let Some(number) =
+            found.filter(|leaf| leaf.shape().is_empty() && !job.contains_key(name))
+        {
+            job.insert(name.into(), number.cast(dtype)?);
+        }
+    }
+    Ok(job)
+}
+
+/// The part of a job that a leaf belongs to, and its name there.
+fn place<'a>(
+    name: &'a str,
+    component: Component,
+    array: &Array,
+    parts: &Parts,
+) -> Option<(&'static str, &'a str)> {
+    let in_model = || Some(("model", parts.name_in(Parameters, name)?));
+    match component {
+        _ if !parts.is_training => in_model(),
+        Optimizer if array.dtype() != DType::Text => {
+            let slot = parts.name_in(Optimizer, name)?;
+            let is_state = array.is_tensor() || name.ends_with(&format!("state.{slot}"));
+            (is_state && !slot.starts_with("param_groups.")).then_some(("optimizer", slot))
+        }
+        _ if !array.is_tensor() => None,
+        Ema => {
+            // `AveragedModel` keeps its copy as `module`. That is not a wrapper's prefix.
+            let rest = parts.name_in(Ema, name)?;
+            Some(("ema", rest.strip_prefix("module.").unwrap_or(rest)))
+        }
+        part if part.is_model() || !parts.model.is_empty() => in_model(),
+        _ => None,
+    }
+}
