@@ -1,4 +1,4 @@
-//! What a reader makes of one file or folder.
+//! What a reader finds in one file or folder.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -21,15 +21,15 @@ pub struct Contents {
     /// A safetensors file's free text.
     pub metadata: BTreeMap<String, String>,
     pub format: &'static str,
-    /// Whether it has dictionaries inside its dictionary, as no bare state dict does.
+    /// Whether it has dictionaries inside its dictionary, which a bare state dict never has.
     pub is_nested: bool,
     /// Whether safetensors' own writer made some of it, which sorts tensors and refuses tied ones.
-    pub is_of_safetensors: bool,
+    pub is_from_safetensors: bool,
     /// Whether a scenario saved it, so that the names are a job's already.
     pub is_job: bool,
     /// Every file that was read, the one that was named first.
     pub files: Vec<PathBuf>,
-    /// Whole sentences on what was chosen or left unread.
+    /// Sentences that say what was chosen or not read.
     pub notes: Vec<String>,
 }
 
@@ -49,7 +49,7 @@ impl Contents {
         for (name, array) in other.attributes {
             insert(&mut self.attributes, join(prefix, &name).into(), array);
         }
-        self.is_of_safetensors |= other.is_of_safetensors;
+        self.is_from_safetensors |= other.is_from_safetensors;
         self.metadata.extend(other.metadata);
         self.files.extend(other.files);
         other.notes.iter().for_each(|note| self.note(note));
@@ -63,12 +63,14 @@ impl Contents {
                 let (digits, name) = name.strip_prefix("replica")?.split_once('/')?;
                 let replica = digits.parse::<usize>().ok().filter(|&at| at < self.leaves.len())?;
                 replicas.resize_with(replicas.len().max(replica + 1), Tensors::new);
-                replicas[replica].insert(name.into(), array.clone()).is_none().then_some(())?;
+                if replicas[replica].insert(name.into(), array.clone()).is_some() {
+                    return None;
+                }
             }
             (!replicas.is_empty() && !replicas.iter().any(Tensors::is_empty)).then_some(replicas)
         };
         let Some(replicas) = split() else { return vec![self] };
-        // `convert` marks the replicas that it joins, whose names are still their owner's.
+        // `convert` marks the replicas that it joins, whose names are still the user's.
         (self.leaves, self.is_job) = (Tensors::new(), self.metadata.remove(CONVERTED).is_none());
         let metadata = std::mem::take(&mut self.metadata);
         let mut replicas: Vec<_> =
@@ -102,6 +104,6 @@ pub fn join(prefix: &str, key: &str) -> String {
 }
 
 /// The first few items in backticks, and how many more there are.
-pub fn some(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+pub fn first_few(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     listed(items, 8)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::contents::{Contents, some};
+use super::contents::{Contents, first_few};
 use super::{folders, locate, roles};
 use crate::state::{State, Tensors};
 use crate::{Error, Result};
@@ -84,7 +84,7 @@ impl Input {
     pub fn order(&self) -> Option<String> {
         let files: IndexSet<_> =
             self.replicas.iter().filter_map(|contents| contents.files.first()).collect();
-        let names = some(files.iter().map(|file| file.display()));
+        let names = first_few(files.iter().map(|file| file.display()));
         (files.len() > 1).then(|| {
             format!(
                 "The {} replicas of {} are, in order: {names}.",

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
 
-/// What a pattern matches, in numeric order. A path that exists is no pattern, however it is spelt.
+/// What a pattern matches, in numeric order. A path that exists is never taken as a pattern.
 pub fn matches(argument: &Path) -> Result<Option<Vec<PathBuf>>> {
     let pattern = argument.to_str().filter(|text| text.contains(['*', '?', '[']));
     let Some(pattern) = pattern.filter(|_| argument.symlink_metadata().is_err()) else {

@@ -14,7 +14,7 @@ mod pickle;
 pub mod roles;
 
 pub use align::{Aligned, align};
-pub use contents::{CONVERTED, Contents, some};
+pub use contents::{CONVERTED, Contents, first_few};
 pub use formats::safetensors::{is_written_as_tensor, write as write_safetensors};
 pub use input::Input;
 pub use locate::numeric_order;

@@ -13,9 +13,9 @@ use crate::report::Listing;
 use crate::state::{Array, DType, Name};
 use crate::{Error, Progress, Result};
 
-/// An array of more rows than this is no stack of tensors.
+/// An array of more rows than this is not a stack of tensors.
 const MAX_ROWS: usize = 1 << 16;
-/// Tensors of zeros or ones are alike by the hundred.
+/// A model may have hundreds of equal tensors of zeros or ones.
 const MAX_MATCHES: usize = 8;
 
 /// A type and a count of elements. A shape is not part of it: dumps are often flattened.
@@ -70,7 +70,7 @@ pub fn search(
     };
     let listing = Listing {
         key: "matches",
-        title: "Which is which".into(),
+        title: "Matches".into(),
         columns: vec!["array", "tensors", "count"],
         rows: matches().map(row).collect(),
         brief: 64,
@@ -183,17 +183,19 @@ fn text_order_warning(wanted: &[Wanted], found: &[Vec<Match>]) -> Option<String>
     let layers = found.iter().map(|matches| matches.iter().find_map(|one| one.tensors.first()));
     let mut numeric: Vec<_> = wanted.iter().map(|one| one.sorted_by.as_str()).zip(layers).collect();
     numeric.dedup_by_key(|(name, _)| *name);
-    // Names that differ in more than their numbers are no series.
+    // Names that differ in more than their numbers are not a series.
     let series = |name: &str| name.replace(|letter: char| letter.is_ascii_digit(), "");
-    numeric.iter().all(|(name, _)| series(name) == series(numeric[0].0)).then_some(())?;
+    if numeric.iter().any(|(name, _)| series(name) != series(numeric[0].0)) {
+        return None;
+    }
     numeric.sort_by(|a, b| numeric_order(a.0, b.0));
     let mut as_text = numeric.clone();
     as_text.sort_unstable();
     let mut misplaced = as_text.iter().zip(&numeric).filter(|(text, number)| text.0 != number.0);
     let ((early, holds), (due, layer)) = misplaced.next()?;
-    let example = holds
-        .zip(*layer)
-        .map(|(holds, layer)| format!(" It holds `{holds}`, and would be set against `{layer}`."));
+    let example = holds.zip(*layer).map(|(holds, layer)| {
+        format!(" It holds `{holds}`, and would be compared with `{layer}`.")
+    });
     Some(format!(
         "Sorted as text (lexicographically), {} of the {} would be out of numeric order and paired \
          with the wrong layers: `{early}` would come before `{due}`.{} Sort them by number.",

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::checkpoint::Input;
-use crate::checkpoint::{self, CONVERTED, is_written_as_tensor, some};
+use crate::checkpoint::{self, CONVERTED, first_few, is_written_as_tensor};
 use crate::support::atomic;
 use crate::{Error, Progress, Result};
 
@@ -29,7 +29,7 @@ pub fn convert(
     progress: &dyn Progress,
 ) -> Result<Converted> {
     let (input, output) = (Input::open(checkpoint.as_ref())?, output.as_ref());
-    refuse_to_destroy(output, checkpoint.as_ref(), &input)?;
+    check_overwrite(output, checkpoint.as_ref(), &input)?;
     let first = &input.replicas[0];
     let mut metadata = first.metadata.clone();
     let leaves = if input.replicas.len() > 1 || first.is_job {
@@ -47,13 +47,13 @@ pub fn convert(
         .map(|(name, _)| name)
         .collect();
     if !unsaved.is_empty() {
-        notes.push(format!("Left out, as `state_dict()` leaves them out: {}.", some(unsaved)));
+        notes.push(format!("Left out, as `state_dict()` leaves them out: {}.", first_few(unsaved)));
     }
     let tensors = leaves.iter().filter(|(_, array)| is_written_as_tensor(array)).count();
     Ok(Converted { tensors, values: leaves.len() - tensors, notes })
 }
 
-fn refuse_to_destroy(output: &Path, argument: &Path, input: &Input) -> Result<()> {
+fn check_overwrite(output: &Path, argument: &Path, input: &Input) -> Result<()> {
     let Ok(existing) = fs::canonicalize(output) else { return Ok(()) };
     let files =
         input.replicas.iter().flat_map(|contents| &contents.files).map(|file| file.as_path());
@@ -62,15 +62,17 @@ fn refuse_to_destroy(output: &Path, argument: &Path, input: &Input) -> Result<()
     if sources.any(|source| existing == source || existing.parent() == Some(&source)) {
         return Err(Error::file(
             output,
-            "it is the input, or part of it, and is never written over",
+            "it is the input, or part of it, and is never overwritten",
         ));
     }
     // A shell makes two arguments of an unquoted `rank*.pt`.
-    let is_named_so = output.extension().is_some_and(|end| end.eq_ignore_ascii_case("safetensors"));
-    if !is_named_so && existing.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
+    let has_known_name =
+        output.extension().is_some_and(|end| end.eq_ignore_ascii_case("safetensors"));
+    if !has_known_name && existing.metadata().is_ok_and(|found| found.is_file() && found.len() > 0)
+    {
         return Err(Error::file(
             output,
-            "it exists, and only a file named *.safetensors is written over",
+            "it exists, and only a file named *.safetensors is overwritten",
         ));
     }
     Ok(())

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{by_content, threads};
-use crate::checkpoint::{Aligned, Input, align, some};
+use crate::checkpoint::{Aligned, Input, align, first_few};
 use crate::compare::{Criteria, Verdict};
 use crate::diagnose::{self, Label, LabeledState};
 use crate::finding::{Cause, Finding};
@@ -12,7 +12,7 @@ use crate::report::Report;
 use crate::support::pattern::Pattern;
 use crate::{Error, Progress, Result};
 
-/// The terms of a [`diff`]. By default everything is compared, and must have the same bits.
+/// The options of a [`diff`]. By default everything is compared, and must have the same bits.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct DiffOptions {
@@ -20,7 +20,7 @@ pub struct DiffOptions {
     pub only: Vec<String>,
     /// Names that match one are not compared.
     pub except: Vec<String>,
-    /// Accepts a difference of this fraction of a tensor's largest magnitude.
+    /// Accepts a difference of this fraction of a tensor's maximum absolute value.
     pub rtol: Option<f64>,
     /// Accepts a difference of this much, on top of `rtol`'s.
     pub atol: Option<f64>,
@@ -41,7 +41,7 @@ pub fn diff(
     let (finding, listings) = if options.by_content {
         let (a, b) = (Input::open(a)?, Input::open(b)?);
         let (finding, matches) =
-            threads::on_few(|| by_content::search(&a, &b, &criteria, progress))?;
+            threads::in_pool(|| by_content::search(&a, &b, &criteria, progress))?;
         (finding, vec![matches])
     } else {
         (finding([a, b], &criteria, progress)?, Vec::new())
@@ -55,7 +55,7 @@ impl DiffOptions {
         self.rtol.is_some() || self.atol.is_some()
     }
 
-    /// With no tolerance given, the default one still tells rounding from a fault, but passes nothing.
+    /// With no tolerance given, the default one still separates rounding from a fault, but passes nothing.
     fn criteria(&self) -> Result<Criteria> {
         for (name, tolerance) in [("rtol", self.rtol), ("atol", self.atol)] {
             if let Some(bad) = tolerance.filter(|value| !(value.is_finite() && *value >= 0.0)) {
@@ -65,7 +65,7 @@ impl DiffOptions {
             }
         }
         if self.by_content && self.is_tolerant() {
-            return Err(Error::input("a search by content goes by bits, and takes no tolerance"));
+            return Err(Error::input("a search by content compares bits, and takes no tolerance"));
         }
         let [only, except] =
             [&self.only, &self.except].map(|texts| texts.iter().cloned().map(Pattern).collect());
@@ -83,7 +83,7 @@ pub(crate) fn finding(
     criteria: &Criteria,
     progress: &dyn Progress,
 ) -> Result<Finding> {
-    threads::on_few(|| compare(paths, criteria, progress))
+    threads::in_pool(|| compare(paths, criteria, progress))
 }
 
 fn compare(paths: [&Path; 2], criteria: &Criteria, progress: &dyn Progress) -> Result<Finding> {
@@ -94,8 +94,8 @@ fn compare(paths: [&Path; 2], criteria: &Criteria, progress: &dyn Progress) -> R
         inputs.iter().flat_map(|input| input.order().into_iter().chain(input.notes())).collect();
     notes.extend(aligned.notes.iter().cloned().chain(metadata_note(inputs)));
     let criteria = Criteria {
-        only: widened(&criteria.only, &aligned),
-        except: widened(&criteria.except, &aligned),
+        only: with_common_names(&criteria.only, &aligned),
+        except: with_common_names(&criteria.except, &aligned),
         with_results: true,
         ..criteria.clone()
     };
@@ -116,7 +116,7 @@ fn compare(paths: [&Path; 2], criteria: &Criteria, progress: &dyn Progress) -> R
 }
 
 /// The patterns, with the common name of each leaf that they match only under a file's own name.
-fn widened(patterns: &[Pattern], aligned: &Aligned) -> Vec<Pattern> {
+fn with_common_names(patterns: &[Pattern], aligned: &Aligned) -> Vec<Pattern> {
     let names = aligned.renamed.iter();
     let missed = names
         .filter(|(own, common)| Pattern::any(patterns, own) && !Pattern::any(patterns, common));
@@ -130,6 +130,6 @@ fn metadata_note(inputs: [&Input; 2]) -> Option<String> {
     let differing: BTreeSet<_> =
         a.keys().chain(b.keys()).filter(|&key| a.get(key) != b.get(key)).collect();
     (!differing.is_empty()).then(|| {
-        format!("The files' metadata, which does not count, differs in {}.", some(differing))
+        format!("The files' metadata, which does not count, differs in {}.", first_few(differing))
     })
 }

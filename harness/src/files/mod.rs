@@ -1,7 +1,7 @@
 //! Comparing, inspecting and converting checkpoints, with no Python and no code run.
 //!
 //! A checkpoint is a file, a folder, or a pattern such as `ckpt_rank*.pt` whose files are the
-//! replicas in numeric order. Formats are told by content.
+//! replicas in numeric order. A format is recognised by its content.
 //!
 //! ```no_run
 //! use replicheck::files::{DiffOptions, diff};
@@ -17,6 +17,7 @@ mod by_content;
 mod convert;
 pub(crate) mod diff;
 mod inspect;
+mod listings;
 mod threads;
 
 pub use convert::{Converted, convert};

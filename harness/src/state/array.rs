@@ -1,4 +1,4 @@
-//! A tensor's type, shape and elements, wherever those lie: in memory, in a file or on a device.
+//! A tensor's type, shape and elements, wherever those are: in memory, in a file or on a device.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -51,7 +51,7 @@ struct Inner<S: ?Sized> {
 }
 
 impl Array {
-    /// `storage` yields exactly the elements that `shape` calls for.
+    /// `storage` yields exactly the elements that `shape` needs.
     pub fn new(dtype: DType, shape: &[usize], storage: impl Storage) -> Self {
         Self(Arc::new(Inner { dtype, shape: shape.to_vec(), digest: OnceLock::new(), storage }))
     }
@@ -99,7 +99,7 @@ impl Array {
         self.elements() * self.dtype().size()
     }
 
-    /// Whether the two are clones of one array, and so equal without a look.
+    /// Whether the two are clones of one array, and so equal without being read.
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -163,7 +163,7 @@ impl Array {
         Ok(Self::from_values(dtype, self.shape(), self.values()?))
     }
 
-    /// A digest of the elements alone, in which every NaN is alike. It is computed once.
+    /// A digest of the elements alone, in which all NaNs are equal. It is computed once.
     pub fn digest(&self) -> Result<u64> {
         if let Some(&known) = self.0.digest.get() {
             return Ok(known);

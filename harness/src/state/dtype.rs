@@ -37,7 +37,7 @@ impl DType {
         }
     }
 
-    /// Bytes in an array of this shape, unless a file's claim is too large to count.
+    /// Bytes in an array of this shape, or None if that overflows.
     pub fn bytes_in(self, shape: &[usize]) -> Option<u64> {
         let bytes = shape.iter().try_fold(self.size() as isize, |bytes, &length| {
             bytes.checked_mul(length.max(1).try_into().ok()?)
@@ -76,7 +76,7 @@ impl DType {
         }
     }
 
-    /// Appends the element nearest to `value`. As in PyTorch, narrow floats go by way of `f32`.
+    /// Appends the element nearest to `value`. As in PyTorch, narrow floats are rounded to `f32` first.
     pub fn encode(self, value: f64, bytes: &mut Vec<u8>) {
         use DType::*;
         match self {

@@ -5,9 +5,9 @@ use std::io::{Cursor, Read};
 use super::{Array, DType, Storage};
 use crate::{Error, Result};
 
-struct Made<F>(F);
+struct Lazy<F>(F);
 
-impl<F: Fn() -> Vec<u8> + Send + Sync + 'static> Storage for Made<F> {
+impl<F: Fn() -> Vec<u8> + Send + Sync + 'static> Storage for Lazy<F> {
     fn open(&self) -> Result<Box<dyn Read + '_>> {
         Ok(Box::new(Cursor::new(self.0())))
     }
@@ -20,7 +20,7 @@ impl Array {
         shape: &[usize],
         make: impl Fn() -> Vec<u8> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(dtype, shape, Made(make))
+        Self::new(dtype, shape, Lazy(make))
     }
 
     pub fn filled(dtype: DType, shape: &[usize], value: f64) -> Self {
@@ -37,7 +37,7 @@ impl Array {
             .ok_or_else(|| Error::input("a tensor with no elements has no value"))
     }
 
-    /// Whether the two hold the same, as far as their digests tell.
+    /// Whether the two have the same type, shape and digest.
     pub fn same(&self, other: &Self) -> Result<bool> {
         Ok(self.is(other)
             || self.dtype() == other.dtype()

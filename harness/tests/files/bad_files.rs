@@ -81,12 +81,12 @@ fn sizes_that_lie_are_refused() {
     let entry = |shape: &[u64], range: [u64; 2]| json!({"dtype": "F32", "shape": shape, "data_offsets": range});
     assert_refused(with_header(json!({"w": entry(&[3], [0, 8])}), &[0; 8]), "do not fit");
     assert_refused(with_header(json!({"w": entry(&[1 << 62, 4], [0, 0])}), &[]), "do not fit");
-    assert_refused(with_header(json!({"w": entry(&[1], [0, 4])}), &[0; 8]), "stray bytes");
+    assert_refused(with_header(json!({"w": entry(&[1], [0, 4])}), &[0; 8]), "extra bytes");
     let twice = json!({"a": entry(&[2], [0, 8]), "b": entry(&[1], [4, 8])});
     assert_refused(with_header(twice, &[0; 8]), "overlaps");
     assert_refused([&[0xff; 8][..], b"{\"w\":"].concat(), "cut short");
     assert_refused(npy("(1000000000000,)", &[1.0]), "cut short");
-    assert_refused(npy("(1,)", &[1.0, 2.0]), "4 stray bytes");
+    assert_refused(npy("(1,)", &[1.0, 2.0]), "4 extra bytes");
     assert_refused(npy("(4294967296, 4294967296)", &[1.0]), "size");
     assert_refused([0x112, 0, u64::MAX].map(u64::to_le_bytes).concat(), "cut short");
     assert_refused(b"\x80\x04\x8e\xff\xff\xff\xff\xff\xff\xff\x7f.", "cut short");

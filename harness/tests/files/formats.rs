@@ -80,14 +80,14 @@ fn convert_never_writes_over_its_input() {
         "convert model/model.safetensors.index.json model/a.safetensors",
         "convert r?.pt r1.pt",
     ] {
-        folder.run(line).is_refused(&["never written over"]);
+        folder.run(line).is_refused(&["never overwritten"]);
     }
     // What a shell makes of an unquoted pattern.
     folder.run("convert r0.pt r1.pt").is_refused(&["r1.pt", "exists"]);
     #[cfg(unix)]
     {
         std::os::unix::fs::symlink("r1.pt", folder.path("link.safetensors")).unwrap();
-        folder.run("convert r1.pt link.safetensors").is_refused(&["never written over"]);
+        folder.run("convert r1.pt link.safetensors").is_refused(&["never overwritten"]);
     }
     assert_eq!(fs::read(folder.path("r1.pt")).unwrap(), bytes_of("weights.pt"));
     folder.run("diff model @weights.pt").is_equal_in(9);

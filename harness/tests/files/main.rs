@@ -9,7 +9,7 @@ mod by_content;
 mod folders;
 mod formats;
 #[cfg(unix)]
-mod mishaps;
+mod interruptions;
 mod mutations;
 mod roles;
 mod support;

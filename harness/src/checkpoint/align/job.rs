@@ -2,13 +2,12 @@
 
 use crate::Result;
 use crate::checkpoint::contents::{self, Contents, join};
-use crate::checkpoint::roles::{Parts, Respelling, Slots, respell};
+use crate::checkpoint::roles::{Parts, Renaming, Slots, normalize};
 use crate::state::Component::{self, *};
 use crate::state::{Array, DType, Tensors, names};
 
 /// A wrapper's prefix stays: to load it into a bare model is a fault that scenarios show.
-const RESPELLINGS: [Respelling; 3] =
-    [Respelling::Exported, Respelling::Gluon, Respelling::WeightNorm];
+const RENAMINGS: [Renaming; 3] = [Renaming::Exported, Renaming::Gluon, Renaming::WeightNorm];
 
 /// What a job can hold of a checkpoint. The rest, such as another generator's state, is left out.
 pub fn as_job(contents: &Contents) -> Result<Tensors> {
@@ -22,7 +21,7 @@ pub fn as_job(contents: &Contents) -> Result<Tensors> {
         {
             // Before PyTorch 1.12 an optimizer's `step` was a Python integer.
             let array = if array.is_tensor() { array.clone() } else { array.cast(DType::F32)? };
-            contents::insert(&mut job, join(part, &respell(rest, RESPELLINGS)).into(), array);
+            contents::insert(&mut job, join(part, &normalize(rest, RENAMINGS)).into(), array);
         }
     }
     for (name, dtype, part, keys) in [

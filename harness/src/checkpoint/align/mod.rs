@@ -1,6 +1,6 @@
 //! Which leaf of one checkpoint is which of another, where their names differ.
 //!
-//! Leaves are paired in rounds, the surest first, and a round sees only what is still unpaired.
+//! Leaves are paired in rounds, the most reliable first, and a round sees only what is still unpaired.
 //! Every round that pairs or drops something says so.
 
 mod job;
@@ -15,7 +15,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::contents::{Contents, insert};
 use super::input::Input;
-use crate::checkpoint::roles::{Parts, Respelling, Slots, below, respell};
+use crate::checkpoint::roles::{Parts, Renaming, Slots, below, normalize};
 use crate::state::{Component, Name, State};
 
 /// Two checkpoints in which the same leaf has the same name: the first side's, if it has the leaf.
@@ -84,19 +84,18 @@ impl Aligner<'_> {
         pairs
     }
 
-    /// Pairs what lies below a path of each side, whatever its spelling.
+    /// Pairs what lies below a path of each side, after normalising the names.
     fn pair_models(&mut self, paths: [&str; 2]) -> Vec<Pair> {
-        let key = |index: usize, name: &str, without: Option<Respelling>| {
-            let respellings = Respelling::ALL.into_iter().filter(|&one| Some(one) != without);
-            Some(respell(below(name, paths[index])?, respellings))
+        let key = |index: usize, name: &str, without: Option<Renaming>| {
+            let renamings = Renaming::ALL.into_iter().filter(|&one| Some(one) != without);
+            Some(normalize(below(name, paths[index])?, renamings))
         };
         let pairs = self.pair_by(|index, _, name| key(index, name, None));
-        for respelling in Respelling::ALL {
-            let is_needed =
-                |[a, b]: &&Pair| key(0, a, Some(respelling)) != key(1, b, Some(respelling));
-            let sentence = self.sentence(respelling.description(), pairs.iter().filter(is_needed));
-            match respelling {
-                Respelling::Wrappers => self.prefix = self.prefix.take().or(sentence),
+        for renaming in Renaming::ALL {
+            let is_needed = |[a, b]: &&Pair| key(0, a, Some(renaming)) != key(1, b, Some(renaming));
+            let sentence = self.sentence(renaming.description(), pairs.iter().filter(is_needed));
+            match renaming {
+                Renaming::Wrappers => self.prefix = self.prefix.take().or(sentence),
                 _ => self.notes.extend(sentence.map(|sentence| sentence + ".")),
             }
         }
@@ -122,7 +121,7 @@ impl Aligner<'_> {
                 pairs.extend(self.pair_by(|_, side, name| {
                     let label = side.slots.label(name).filter(|_| is_labelled);
                     let rest = side.parts.name_in(part, label.as_deref().unwrap_or(name))?;
-                    Some(respell(rest, Respelling::ALL))
+                    Some(normalize(rest, Renaming::ALL))
                 }));
             }
             self.note(&format!("The {what} were matched"), &pairs);
@@ -142,7 +141,7 @@ impl Aligner<'_> {
         let ([a, b], [first, second]) = (pairs.next()?, &self.sides);
         let more = match pairs.count() {
             0 => String::new(),
-            count => format!(", and likewise {count} more"),
+            count => format!(", and {count} more like it"),
         };
         Some(format!("{what}: `{a}` in {} is `{b}` in {}{more}", first.label, second.label))
     }

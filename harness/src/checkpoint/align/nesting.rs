@@ -6,32 +6,33 @@ use std::collections::HashSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Aligner, Side};
-use crate::checkpoint::roles::{Respelling, below, is_model_key, respell};
-use crate::checkpoint::some;
+use crate::checkpoint::first_few;
+use crate::checkpoint::roles::{Renaming, below, is_model_key, normalize};
 use crate::state::{Array, Component, Name};
 
 const MAX_KEYS: usize = 4;
-const MAX_NESTS: usize = 16;
+const MAX_CANDIDATES: usize = 16;
 
-/// A path under which a model may lie.
-struct Nest<'a> {
+/// A path under which a model may be.
+struct Candidate<'a> {
     path: &'a str,
-    /// As much of the path as only holds things. The rest may be the name of a layer.
+    /// The start of the path whose keys are only containers. The rest may be the name of a layer.
     holder: &'a str,
-    /// The unpaired tensors below it, in their usual spelling.
+    /// The unpaired tensors below it, with normalised names.
     tensors: HashSet<String>,
 }
 
 impl Aligner<'_> {
     pub(super) fn pair_nested(&mut self) {
-        let Some(found) = self.best_nests() else { return };
+        let Some(found) = self.best_candidates() else { return };
         let paths = [0, 1].map(|index| found[index].0.as_str());
         let pairs = self.pair_models(paths);
         let is_bare = [0, 1].map(|index| self.sides[index].is_bare(paths[index], pairs.len()));
         self.note("The models were matched", &pairs);
-        for (index, (_, holder)) in found.iter().enumerate() {
-            let (other, side) = (self.sides[1 - index].label, &mut self.sides[index]);
-            if !is_bare[1 - index] || !side.parts.is_training {
+        for [index, other_index] in [[0, 1], [1, 0]] {
+            let holder = &found[index].1;
+            let (other, side) = (self.sides[other_index].label, &mut self.sides[index]);
+            if !is_bare[other_index] || !side.parts.is_training {
                 continue;
             }
             // Training state may be left out, but never a weight.
@@ -46,25 +47,25 @@ impl Aligner<'_> {
                 self.notes.push(format!(
                     "Only the model is compared, since {other} is a bare state dict. Left out of {}: {}.",
                     side.label,
-                    some(keys)
+                    first_few(keys)
                 ));
             }
         }
     }
 
     /// The paths, each with its holder, that pair more tensors than the names as they stand did.
-    fn best_nests(&self) -> Option<[(String, String); 2]> {
-        let [first, second] = [0, 1].map(|index| self.sides[index].nests());
+    fn best_candidates(&self) -> Option<[(String, String); 2]> {
+        let [first, second] = [0, 1].map(|index| self.sides[index].candidates());
         let mut best = None;
-        let mut most = self.pairs.iter().filter(|[name, _]| self.sides[0].is_weight(name)).count();
+        let mut max = self.pairs.iter().filter(|[name, _]| self.sides[0].is_weight(name)).count();
         for (a, b) in first.iter().flat_map(|a| second.iter().map(move |b| (a, b))) {
             // If both paths may end in a layer, `fc1.weight` would be taken for `fc2.weight`.
             let count = a.tensors.intersection(&b.tensors).count();
-            if count > most && (a.holder == a.path || b.holder == b.path) {
-                (best, most) = (Some([a, b]), count);
+            if count > max && (a.holder == a.path || b.holder == b.path) {
+                (best, max) = (Some([a, b]), count);
             }
         }
-        Some(best?.map(|nest| (nest.path.into(), nest.holder.into())))
+        Some(best?.map(|candidate| (candidate.path.into(), candidate.holder.into())))
     }
 }
 
@@ -84,8 +85,8 @@ impl Side<'_> {
         })
     }
 
-    /// The largest nests, the likeliest to be the model first.
-    fn nests(&self) -> Vec<Nest<'_>> {
+    /// The largest candidates, the most likely to be the model first.
+    fn candidates(&self) -> Vec<Candidate<'_>> {
         let weights: Vec<&str> =
             self.unpaired.iter().map(|name| &**name).filter(|name| self.is_weight(name)).collect();
         let mut counts = IndexMap::from([("", weights.len())]);
@@ -97,30 +98,30 @@ impl Side<'_> {
         // In a bare state dict, a backbone with a head beside it.
         let is_most = |count: usize| 2 * count > self.contents.leaves.len();
         counts.sort_by_key(|_, &count| Reverse(count));
-        let nests = counts.into_iter().take(MAX_NESTS).filter_map(|(path, count)| {
+        let candidates = counts.into_iter().take(MAX_CANDIDATES).filter_map(|(path, count)| {
             let holder = self.holder(path);
             let tensors = weights.iter().filter_map(|name| below(name, path));
-            (holder == path || self.parts.is_training || is_most(count)).then(|| Nest {
+            (holder == path || self.parts.is_training || is_most(count)).then(|| Candidate {
                 path,
                 holder,
-                tensors: tensors.map(|name| respell(name, Respelling::ALL)).collect(),
+                tensors: tensors.map(|name| normalize(name, Renaming::ALL)).collect(),
             })
         });
-        let mut nests: Vec<_> = nests.collect();
+        let mut candidates: Vec<_> = candidates.collect();
         let is_ema = |path: &str| self.parts.ema.as_ref().is_some_and(|ema| path.starts_with(ema));
         let is_elsewhere = |path: &str| !self.parts.model.starts_with(path);
-        nests.sort_by_key(|nest| {
+        candidates.sort_by_key(|candidate| {
             (
-                is_ema(nest.path),
-                is_elsewhere(nest.path),
-                nest.path.matches('.').count(),
-                !nest.path.is_empty(),
+                is_ema(candidate.path),
+                is_elsewhere(candidate.path),
+                candidate.path.matches('.').count(),
+                !candidate.path.is_empty(),
             )
         });
-        nests
+        candidates
     }
 
-    /// The outermost key of a training checkpoint holds things whatever it is called.
+    /// The outermost key of a training checkpoint is a container, whatever its name.
     fn holder<'a>(&self, path: &'a str) -> &'a str {
         let keys = path.split('.').enumerate();
         let held = keys.take_while(|&(depth, key)| {
@@ -138,7 +139,7 @@ fn is_other_weight(name: &Name, array: &Array) -> bool {
     }
 }
 
-/// `name` up to the first key in which it parts from `path`.
+/// `name` up to the first key in which it differs from `path`.
 fn first_key_outside<'a>(name: &'a str, path: &str) -> &'a str {
     let shared = name.split('.').zip(path.split('.')).take_while(|(a, b)| a == b).count();
     name.match_indices('.').nth(shared).map_or(name, |(end, _)| &name[..end])

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Aligner, Side};
 use crate::checkpoint::bytes::is_tied;
-use crate::checkpoint::contents::{Contents, is_empty_container, join, some};
+use crate::checkpoint::contents::{Contents, first_few, is_empty_container, join};
 use crate::checkpoint::roles::{below, has_gluon_names};
 use crate::state::Role;
 
@@ -14,12 +14,12 @@ const MAX_WORK: usize = 1 << 24;
 impl Aligner<'_> {
     pub(super) fn drop_incomparable(&mut self) {
         self.drop_parameter_lists();
-        for index in 0..2 {
-            self.drop_ties(index);
-            let [side, other] = self.sides.get_disjoint_mut([index, 1 - index]).expect("two sides");
+        for indices in [[0, 1], [1, 0]] {
+            self.drop_ties(indices);
+            let [side, other] = self.sides.get_disjoint_mut(indices).expect("two sides");
             side.drop_filled_containers(other);
             let count = side.unpaired.len();
-            if is_of_mxnet(&other.contents) {
+            if is_from_mxnet(&other.contents) {
                 side.unpaired.retain(|name| name.role() != Role::BatchCount);
             }
             if side.unpaired.len() < count {
@@ -32,10 +32,11 @@ impl Aligner<'_> {
     }
 
     /// Hugging Face saves a tied tensor under one of its names, and ties the others on loading.
-    fn drop_ties(&mut self, index: usize) {
-        let [side, other] = self.sides.get_disjoint_mut([index, 1 - index]).expect("two sides");
+    fn drop_ties(&mut self, indices @ [index, _]: [usize; 2]) {
+        let [side, other] = self.sides.get_disjoint_mut(indices).expect("two sides");
         let leaves = &side.contents.leaves;
-        if !other.contents.is_of_safetensors || side.unpaired.len() * self.pairs.len() > MAX_WORK {
+        if !other.contents.is_from_safetensors || side.unpaired.len() * self.pairs.len() > MAX_WORK
+        {
             return;
         }
         let mut ties = Vec::new();
@@ -43,15 +44,15 @@ impl Aligner<'_> {
             self.pairs.iter().map(|pair| (&pair[index], &leaves[&pair[index]])).collect();
         side.unpaired.retain(|name| {
             let array = &leaves[name];
-            let twin = paired.iter().find(|(_, twin)| is_tied(array, twin));
-            ties.extend(twin.map(|(twin, _)| format!("{name} = {twin}")));
-            twin.is_none()
+            let tied = paired.iter().find(|(_, tied)| is_tied(array, tied));
+            ties.extend(tied.map(|(tied, _)| format!("{name} = {tied}")));
+            tied.is_none()
         });
         if !ties.is_empty() {
             self.notes.push(format!(
                 "safetensors keeps a tied tensor once, so these of {} are compared once: {}.",
                 side.label,
-                some(ties)
+                first_few(ties)
             ));
         }
     }
@@ -95,7 +96,7 @@ impl Side<'_> {
 }
 
 /// Whether MXNet made it, whatever its format is now.
-fn is_of_mxnet(contents: &Contents) -> bool {
+fn is_from_mxnet(contents: &Contents) -> bool {
     (contents.format == "MXNet" || has_gluon_names(&contents.leaves))
         && contents.leaves.keys().all(|name| name.role() != Role::BatchCount)
 }

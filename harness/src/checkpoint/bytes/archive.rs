@@ -6,7 +6,7 @@ use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::blob::Encoding;
-use super::{Blob, Span, most_expanded};
+use super::{Blob, Span, max_expanded_size};
 use crate::Result;
 
 /// The record that closes an archive, with the longest comment that it can carry.
@@ -18,7 +18,7 @@ pub struct Archive {
 }
 
 impl Archive {
-    pub fn begins(head: &[u8]) -> bool {
+    pub fn is_format(head: &[u8]) -> bool {
         head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06")
     }
 
@@ -57,7 +57,7 @@ impl Archive {
                 members.insert(name, Blob::new(span, encoding, len, label, crc));
             }
         }
-        if expanded > most_expanded(file.len()) {
+        if expanded > max_expanded_size(file.len()) {
             return Err(file.error(format!(
                 "the zip archive expands to {expanded} bytes, over the limit for a file of its size"
             )));

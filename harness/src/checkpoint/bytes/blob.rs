@@ -79,9 +79,9 @@ impl Blob {
         is_inside.then(|| Self { whole: self.whole.clone(), start: self.start + start, len })
     }
 
-    /// The first bytes, up to `most`. The checksum may go unverified.
-    pub fn head(&self, most: u64) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; self.len.min(most) as usize];
+    /// The first bytes, up to `max`. The checksum may go unverified.
+    pub fn head(&self, max: u64) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.len.min(max) as usize];
         let read = self.stream().and_then(|mut reader| reader.read_exact(&mut bytes));
         read.map(|()| bytes).map_err(|error| self.stored().unreadable(error))
     }

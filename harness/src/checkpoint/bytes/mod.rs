@@ -17,7 +17,7 @@ use std::io::{self, Read};
 use crate::Result;
 
 /// The most that a file of `stored` bytes may expand to, by compression or by repetition.
-pub fn most_expanded(stored: u64) -> u64 {
+pub fn max_expanded_size(stored: u64) -> u64 {
     stored.saturating_mul(256).saturating_add(1 << 30)
 }
 

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::state::{Array, Element, Storage};
 
 const BLOCK: usize = 1 << 18;
-const MISFIT: &str = "has shards that are missing, overlap or lie outside it";
+const BAD_SHARDS: &str = "has shards that are missing, overlap or lie outside it";
 
 pub struct Piece {
     pub offsets: Vec<usize>,
@@ -37,7 +37,7 @@ pub fn assemble(
         covered.checked_add(len as u64)
     });
     if covered != Some(len) {
-        return Err(MISFIT.into());
+        return Err(BAD_SHARDS.into());
     }
     let pieces = pieces.into_iter().map(|piece| (piece, OnceLock::new())).collect();
     let storage = Tiled { name: name.into(), element, shape: shape.into(), pieces, load };
@@ -97,7 +97,7 @@ impl Storage for Tiled {
             {
                 let saved = &self.pieces[index].0.saved;
                 if start != position {
-                    return Err(saved.error(format!("`{}` {MISFIT}", self.name)));
+                    return Err(saved.error(format!("`{}` {BAD_SHARDS}", self.name)));
                 }
                 let mut reader = readers[index].take().map_or_else(|| self.reader(index), Ok)?;
                 let (count, filled) = (run.min(BLOCK / size), block.len());

@@ -168,9 +168,9 @@ impl Span {
         Ok(bytes)
     }
 
-    /// The first bytes, up to `most`.
-    pub fn head(&self, most: u64) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; self.len.min(most) as usize];
+    /// The first bytes, up to `max`.
+    pub fn head(&self, max: u64) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.len.min(max) as usize];
         self.source.read_at(self.start, &mut bytes)?;
         Ok(bytes)
     }
@@ -179,7 +179,7 @@ impl Span {
     pub fn finish(&self, what: &str) -> Result<()> {
         match self.len {
             0 => Ok(()),
-            extra => Err(self.error(format!("{extra} stray bytes follow {what}"))),
+            extra => Err(self.error(format!("{extra} extra bytes follow {what}"))),
         }
     }
 
@@ -187,7 +187,7 @@ impl Span {
         BufReader::with_capacity(1 << 12, Cursor { span: self.clone(), position: 0 })
     }
 
-    /// Bytes that were decoded from this file, and are blamed on it.
+    /// Bytes that were decoded from this file, and whose errors name it.
     pub fn decoded(&self, bytes: Vec<u8>) -> Self {
         self.derived(bytes.len() as u64, Access::Memory(bytes))
     }

@@ -41,7 +41,7 @@ pub fn read(folder: &Path) -> Result<Contents> {
         return Err(pickle.error("its items overlap"));
     }
     for &[name, item] in metadata.table("state_dict_metadata")? {
-        let name = metadata.sound(pickle.str(name))?;
+        let name = metadata.required(pickle.str(name))?;
         let mut place = |offsets| {
             let place = places.remove(&(name, offsets));
             place.ok_or_else(|| pickle.error(format!("a shard of `{name}` is missing")))
@@ -59,7 +59,7 @@ pub fn read(folder: &Path) -> Result<Contents> {
 struct Metadata(Pickle);
 
 impl Metadata {
-    fn sound<T>(&self, found: Option<T>) -> Result<T> {
+    fn required<T>(&self, found: Option<T>) -> Result<T> {
         found
             .ok_or_else(|| self.0.error("damaged, or not the metadata of a distributed checkpoint"))
     }
@@ -70,7 +70,7 @@ impl Metadata {
         name: &str,
         read: fn(&'a Pickle, Value) -> Option<T>,
     ) -> Result<T> {
-        self.sound(self.0.get(of, name).and_then(|value| read(&self.0, value)))
+        self.required(self.0.get(of, name).and_then(|value| read(&self.0, value)))
     }
 
     fn table(&self, name: &str) -> Result<&[[Value; 2]]> {
@@ -110,15 +110,15 @@ impl Metadata {
     ) -> Result<Array> {
         let Self(pickle) = self;
         let error = |reason| pickle.error(format!("`{name}` {reason}"));
-        let properties = self.sound(pickle.get(item, "properties"))?;
+        let properties = self.required(pickle.get(item, "properties"))?;
         let first = || pickle.list(pickle.state(properties))?.first().copied();
-        let dtype = self.sound(
+        let dtype = self.required(
             pickle.get(properties, "dtype").or_else(first).and_then(|dtype| pickle.global(dtype)),
         )?;
         let element = Element::of_torch(dtype)
             .ok_or_else(|| error(format!("has the type {dtype}, which is not supported")))?;
         let mut boxes = Vec::new();
-        for &chunk in self.sound(pickle.list(chunks))? {
+        for &chunk in self.required(pickle.list(chunks))? {
             boxes.push((
                 self.field(chunk, "offsets", Pickle::sizes)?,
                 self.field(chunk, "sizes", Pickle::sizes)?,

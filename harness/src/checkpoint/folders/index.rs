@@ -20,7 +20,7 @@ struct Index {
     weight_map: serde_json::Map<String, serde_json::Value>,
 }
 
-pub fn begins(head: &[u8]) -> bool {
+pub fn is_format(head: &[u8]) -> bool {
     head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start().starts_with(b"{")
 }
 
@@ -64,7 +64,7 @@ pub fn read(file: &Span) -> Result<Contents> {
     Ok(contents)
 }
 
-/// Reads `model-00001-of-00002.safetensors` and its fellows as one, if that is what the paths are.
+/// Reads `model-00001-of-00002.safetensors` and the other shards as one, if that is what the paths are.
 pub fn read_numbered(paths: &[PathBuf]) -> Result<Option<Contents>> {
     let numbers: Option<BTreeSet<_>> =
         paths.iter().map(|path| number_and_count(&name(path))).collect();
@@ -73,7 +73,7 @@ pub fn read_numbered(paths: &[PathBuf]) -> Result<Option<Contents>> {
     };
     if let Some((_, count)) = numbers.iter().find(|(_, count)| *count != paths.len()) {
         let reason = format!(
-            "a shard is missing: the names call for {count}, and {} are there",
+            "a shard is missing: the names say there are {count}, but there are {}",
             paths.len()
         );
         return Err(Error::file(&paths[0], reason));

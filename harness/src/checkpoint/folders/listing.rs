@@ -9,7 +9,7 @@ use crate::checkpoint::formats;
 use crate::checkpoint::locate::numeric_order;
 use crate::{Error, Result};
 
-/// Such a file is read even if its content is strange, so that a damaged one is not passed over.
+/// Such a file is read even if its content is unknown, so that a damaged one is not skipped.
 const EXTENSIONS: [&str; 9] =
     ["safetensors", "pt", "pth", "ckpt", "bin", "pkl", "npy", "npz", "params"];
 /// What Hugging Face's libraries call a model's weights.
@@ -73,8 +73,8 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn is_checkpoint_file(path: &Path) -> bool {
-    let is_named_so = is_index(path) || EXTENSIONS.contains(&extension(path));
-    !path.is_dir() && (is_named_so || formats::is_checkpoint(path))
+    let has_known_name = is_index(path) || EXTENSIONS.contains(&extension(path));
+    !path.is_dir() && (has_known_name || formats::is_checkpoint(path))
 }
 
 /// Whether a folder holds a distributed checkpoint, finished or not, or if `or_files`, any other.

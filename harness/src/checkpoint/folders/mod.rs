@@ -8,7 +8,7 @@ mod paths;
 use std::path::{Path, PathBuf};
 
 use super::bytes::Span;
-use super::contents::{Contents, some};
+use super::contents::{Contents, first_few};
 use super::formats;
 use crate::{Error, Result};
 use listing::Listing;
@@ -34,7 +34,7 @@ pub fn read(path: &Path) -> Result<Vec<Contents>> {
         vec![read_parts(&listing.parts)?]
     };
     if !listing.unread.is_empty() {
-        let names = some(listing.unread.iter().map(|entry| name(entry)));
+        let names = first_few(listing.unread.iter().map(|entry| name(entry)));
         replicas[0].note(&format!("Not read in the folder: {names}."));
     }
     Ok(replicas)
@@ -57,7 +57,7 @@ fn read_file(path: &Path) -> Result<Contents> {
         return distributed::read(folder_of(path));
     }
     formats::read(path).or_else(|refusal| match Span::open(path) {
-        Ok(file) if index::begins(&file.head(64)?) => index::read(&file),
+        Ok(file) if index::is_format(&file.head(64)?) => index::read(&file),
         _ => Err(refusal),
     })
 }

@@ -11,31 +11,31 @@ mod torch_tar;
 
 use std::path::Path;
 
-use super::bytes::{Archive, Span, most_expanded};
+use super::bytes::{Archive, Span, max_expanded_size};
 use super::contents::Contents;
 use crate::Result;
 
-/// How many bytes tell a format.
+/// How many bytes are needed to recognise a format.
 const HEAD: u64 = 1536;
 
 struct Format {
-    /// Whether a file begins as these do.
-    begins: fn(&[u8]) -> bool,
+    /// Whether the first bytes of a file are of this format.
+    is_format: fn(&[u8]) -> bool,
     read: fn(Span) -> Result<Contents>,
 }
 
-/// The surer a format's signature, the earlier it stands.
+/// Formats with a more reliable signature come first.
 const FORMATS: [Format; 7] = [
-    Format { begins: npy::begins, read: npy::read },
-    Format { begins: mxnet::begins, read: mxnet::read },
-    Format { begins: torch::begins_legacy, read: torch::read_legacy },
-    Format { begins: torch_tar::begins, read: torch_tar::read },
-    Format { begins: safetensors::begins, read: safetensors::read },
-    Format { begins: Archive::begins, read: read_zip },
-    Format { begins: pickle::begins, read: pickle::read },
+    Format { is_format: npy::is_format, read: npy::read },
+    Format { is_format: mxnet::is_format, read: mxnet::read },
+    Format { is_format: torch::is_legacy, read: torch::read_legacy },
+    Format { is_format: torch_tar::is_format, read: torch_tar::read },
+    Format { is_format: safetensors::is_format, read: safetensors::read },
+    Format { is_format: Archive::is_format, read: read_zip },
+    Format { is_format: pickle::is_format, read: pickle::read },
 ];
 
-/// Reads one file, whose format is told by its content.
+/// Reads one file, whose format is recognised by its content.
 pub fn read(path: &Path) -> Result<Contents> {
     let file = Span::open(path)?;
     let mut contents = match format_of(&file)? {
@@ -51,9 +51,9 @@ pub fn is_checkpoint(path: &Path) -> bool {
     Span::open(path).and_then(|file| format_of(&file)).is_ok_and(|format| format.is_some())
 }
 
-/// Refuses views and references that make far more of a file than it holds.
+/// Refuses a file whose views and references expand to far more than its size.
 pub fn check_expansion(contents: &Contents, stored: u64, path: &Path) -> Result<()> {
-    let mut left = most_expanded(stored);
+    let mut left = max_expanded_size(stored);
     for (name, array) in contents.leaves.iter().chain(&contents.attributes) {
         left = left.checked_sub(array.byte_len() as u64).ok_or_else(|| {
             let reason =
@@ -66,7 +66,7 @@ pub fn check_expansion(contents: &Contents, stored: u64, path: &Path) -> Result<
 
 fn format_of(file: &Span) -> Result<Option<&'static Format>> {
     let head = file.head(HEAD)?;
-    Ok(FORMATS.iter().find(|format| (format.begins)(&head)))
+    Ok(FORMATS.iter().find(|format| (format.is_format)(&head)))
 }
 
 fn read_zip(file: Span) -> Result<Contents> {

@@ -15,7 +15,7 @@ const V3: u32 = 0xf993_faca;
 const TYPES: [DType; 13] = [F32, F64, F16, U8, I32, I8, I64, Bool, I16, U16, U32, U64, BF16];
 const MAX_ARRAYS: u64 = 1 << 20;
 
-pub fn begins(head: &[u8]) -> bool {
+pub fn is_format(head: &[u8]) -> bool {
     // A safetensors header of 0x112 bytes begins alike.
     head.starts_with(&0x112_u64.to_le_bytes()) && head.get(8).is_none_or(|&reserved| reserved == 0)
 }

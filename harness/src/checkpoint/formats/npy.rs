@@ -1,4 +1,7 @@
 //! NumPy's `.npy`: a header that is a Python dictionary, then the elements or a pickle.
+//!
+//! The header is parsed here. `npyz` uses a recursive parser for all Python literals, which is more
+//! than an untrusted header should reach. Three keys are needed, and a record's type only as text.
 
 use crate::Result;
 use crate::checkpoint::bytes::{Blob, Span};
@@ -8,7 +11,7 @@ use crate::state::Literal;
 
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
-pub fn begins(head: &[u8]) -> bool {
+pub fn is_format(head: &[u8]) -> bool {
     head.starts_with(b"\x93NUMPY")
 }
 
@@ -32,12 +35,12 @@ pub fn add(contents: &mut Contents, name: &str, blob: &Blob) -> Result<()> {
     if let Some(len) = descriptor.bytes_in(&shape).filter(|&len| len > data.len()) {
         let held = data.len();
         return Err(error(&format!(
-            "is cut short (truncated): its size calls for {len} bytes, and {held} are there"
+            "is cut short (truncated): its size needs {len} bytes, but the file has {held}"
         )));
     }
     if let Some(len) = descriptor.bytes_in(&shape).filter(|&len| len < data.len()) {
         let extra = data.len() - len;
-        return Err(error(&format!("is followed by {extra} stray bytes, or by another array")));
+        return Err(error(&format!("is followed by {extra} extra bytes, or by another array")));
     }
     contents
         .add(label, descriptor.array(data, shape, is_fortran).map_err(|reason| error(&reason))?);

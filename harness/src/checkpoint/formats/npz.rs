@@ -8,7 +8,7 @@ use crate::checkpoint::contents::Contents;
 pub fn read(archive: &Archive) -> Result<Contents> {
     let mut contents = Contents { format: "NumPy archive", ..Contents::default() };
     for (name, blob) in &archive.members {
-        if !npy::begins(&blob.head(6)?) {
+        if !npy::is_format(&blob.head(6)?) {
             return Err(archive.file.error(format!(
                 "a zip archive of neither torch.save (it has no data.pkl) nor NumPy (`{name}` is no array)"
             )));

@@ -6,7 +6,7 @@ use crate::checkpoint::contents::Contents;
 use crate::checkpoint::pickle::{Pickle, Storages, flatten};
 
 /// Protocols 0 and 1 have no signature, so these are the ways in which their containers begin.
-const OLD_BEGINNINGS: [&[u8]; 9] = [
+const OLD_SIGNATURES: [&[u8]; 9] = [
     b"(dp",
     b"(lp",
     b"}q",
@@ -18,8 +18,8 @@ const OLD_BEGINNINGS: [&[u8]; 9] = [
     b"(cnumpy.",
 ];
 
-pub fn begins(head: &[u8]) -> bool {
-    matches!(head, [0x80, 2..=5, ..]) || OLD_BEGINNINGS.iter().any(|start| head.starts_with(start))
+pub fn is_format(head: &[u8]) -> bool {
+    matches!(head, [0x80, 2..=5, ..]) || OLD_SIGNATURES.iter().any(|start| head.starts_with(start))
 }
 
 pub fn read(file: Span) -> Result<Contents> {

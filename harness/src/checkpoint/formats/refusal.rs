@@ -1,4 +1,4 @@
-//! What a file is, when it is no checkpoint that can be read.
+//! What a file is, when it is not a checkpoint that can be read.
 
 const OTHERS: &[(&[u8], &str)] = &[
     (b"version https://git-lfs", "a Git LFS pointer, not the file itself: run `git lfs pull`"),

@@ -60,7 +60,7 @@ impl<'a> Visitor<'a> for Header<'a> {
     }
 }
 
-pub fn begins(head: &[u8]) -> bool {
+pub fn is_format(head: &[u8]) -> bool {
     // No header is so long that the top of its length is in use, but a damaged length may be.
     matches!(head.get(6..), Some([0, 0, b'{', ..] | [_, _, b'{', b'"', ..] | [0, 0, b' ', ..]))
         && !head[..8].iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
@@ -84,8 +84,8 @@ pub fn read(mut file: Span) -> Result<Contents> {
             return Err(file.error(format!("its header lists `{name}` twice")));
         }
     }
-    check_tiling(&file, &entries)?;
-    contents.is_of_safetensors = metadata.get(LITERALS).is_none();
+    check_offsets(&file, &entries)?;
+    contents.is_from_safetensors = metadata.get(LITERALS).is_none();
     for (key, value) in metadata.as_object().into_iter().flatten() {
         if key == LITERALS {
             let added = value.as_str().and_then(|saved| add_literals(&mut contents, saved));
@@ -122,14 +122,16 @@ fn add_literals(contents: &mut Contents, saved: &str) -> Option<()> {
         let dtype = types.into_iter().find(|known| known.name() == dtype)?;
         let byte = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
         let bytes: Vec<u8> = (0..digits.len()).step_by(2).map(byte).collect::<Option<_>>()?;
-        (dtype.bytes_in(&shape)? == bytes.len() as u64).then_some(())?;
+        if dtype.bytes_in(&shape)? != bytes.len() as u64 {
+            return None;
+        }
         contents.add(&name, Literal::array(dtype, &shape, bytes));
     }
     Some(())
 }
 
 /// The format leaves no gap and no overlap, so either means a damaged header.
-fn check_tiling(data: &Span, entries: &[(String, Entry)]) -> Result<()> {
+fn check_offsets(data: &Span, entries: &[(String, Entry)]) -> Result<()> {
     let mut ranges: Vec<_> =
         entries.iter().map(|(name, entry)| (entry.data_offsets, name)).collect();
     ranges.sort_unstable();
@@ -153,7 +155,7 @@ pub fn write(
     let (tensors, literals): (Vec<_>, Vec<_>) =
         leaves.iter().partition(|(_, array)| is_written_as_tensor(array));
     let mut order: Vec<usize> = (0..tensors.len()).collect();
-    order.sort_by_key(|&index| Reverse(spelling(&tensors[index].1).0.size()));
+    order.sort_by_key(|&index| Reverse(stored_type(&tensors[index].1).0.size()));
     let (mut ranges, mut end) = (vec![[0; 2]; tensors.len()], 0);
     for &index in &order {
         ranges[index] = [end, end + tensors[index].1.byte_len() as u64];
@@ -167,7 +169,7 @@ pub fn write(
         if name == METADATA {
             return Err(io::Error::other(format!("the format reserves the name `{METADATA}`")));
         }
-        let (element, shape) = spelling(array);
+        let (element, shape) = stored_type(array);
         let dtype = element.safetensors_name().unwrap_or("U8").into();
         map.serialize_entry(name, &Entry { dtype, shape, data_offsets })?;
     }
@@ -189,14 +191,14 @@ pub fn write(
     Ok(())
 }
 
-/// Small literals go into the metadata instead, where loaders of state dicts do not trip on them.
+/// Small literals go into the metadata instead, where loaders of state dicts ignore them.
 pub fn is_written_as_tensor(array: &Array) -> bool {
     Literal::of(array)
         .is_none_or(|bytes| bytes.len() > MAX_LITERAL_BYTES && array.dtype() != DType::Text)
 }
 
 /// An array's own type and shape, where the format has that type.
-fn spelling(array: &Array) -> (Element, Cow<'_, [usize]>) {
+fn stored_type(array: &Array) -> (Element, Cow<'_, [usize]>) {
     let own = array.storage::<Packed>().map(|packed| packed.element);
     match (own.filter(|element| element.safetensors_name().is_some()), array.shape()) {
         (Some(Element::Float4Pair), [first @ .., last]) => {

@@ -5,11 +5,11 @@ use crate::checkpoint::bytes::{Archive, Span};
 use crate::checkpoint::contents::Contents;
 use crate::checkpoint::pickle::{Pickle, Storages, flatten, load_legacy};
 
-/// The number that the legacy format's first pickle holds, as protocols 2 to 5 and 0 to 1 spell it.
+/// The number that the legacy format's first pickle holds, as protocols 2 to 5 and 0 to 1 write it.
 const MAGIC: [&[u8]; 2] =
     [b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19", b"L119547037146038801333356L"];
 
-pub fn begins_legacy(head: &[u8]) -> bool {
+pub fn is_legacy(head: &[u8]) -> bool {
     let after = |skipped| head.get(skipped..).unwrap_or_default();
     [0, 2, 11]
         .into_iter()
@@ -24,8 +24,8 @@ pub fn read_legacy(file: Span) -> Result<Contents> {
 /// Reads what `torch.save` wrote into part of a file.
 pub fn read_part(part: &Span) -> Result<Contents> {
     match part.head(64)? {
-        head if begins_legacy(&head) => read_legacy(part.clone()),
-        head if Archive::begins(&head) => read_zip(&Archive::open(part.clone())?),
+        head if is_legacy(&head) => read_legacy(part.clone()),
+        head if Archive::is_format(&head) => read_zip(&Archive::open(part.clone())?),
         head if head.is_empty() => Err(part
             .error("an item is empty, or was serialized as safetensors, which is not supported")),
         _ => Err(part.error("an item is damaged, or was not written by torch.save")),

@@ -6,11 +6,11 @@ use std::io;
 use crate::Result;
 use crate::checkpoint::bytes::Span;
 use crate::checkpoint::contents::Contents;
-use crate::checkpoint::pickle::{Pickle, flatten, load_apart};
+use crate::checkpoint::pickle::{Pickle, flatten, load_tar_members};
 
 const MEMBERS: [&str; 3] = ["pickle", "tensors", "storages"];
 
-pub fn begins(head: &[u8]) -> bool {
+pub fn is_format(head: &[u8]) -> bool {
     // An extended header and its text may come first.
     let headers = [0, 1024].into_iter().filter_map(|start| head.get(start..start + 262));
     headers.into_iter().any(|found| found.starts_with(b"sys_info\0") && found.ends_with(b"ustar"))
@@ -30,6 +30,6 @@ pub fn read(file: Span) -> Result<Contents> {
     let [Some(pickle), Some(tensors), Some(storages)] = members else {
         return Err(file.error("cut short (truncated): the archive lacks a member"));
     };
-    let contents = flatten(&Pickle::whole(&pickle.into())?, &load_apart(storages, tensors)?)?;
+    let contents = flatten(&Pickle::whole(&pickle.into())?, &load_tar_members(storages, tensors)?)?;
     Ok(Contents { format: "torch.save (tar)", ..contents })
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
 
 use super::graph::{Budget, Node, Object, Pickle, Value};
-use super::{record, spelling};
+use super::{calls, text};
 use crate::checkpoint::bytes::{Blob, Cursor, Span};
 use crate::{Error, Result};
 
@@ -106,7 +106,7 @@ impl Machine {
             },
             0x8a | 0x8b => {
                 let len = self.unsigned(if opcode == 0x8a { 1 } else { 4 })?;
-                let digits = spelling::integer(&self.read(len)?);
+                let digits = text::integer(&self.read(len)?);
                 self.integer(digits)?
             }
             b'2' => self.top()?,
@@ -117,7 +117,7 @@ impl Machine {
             b'R' | 0x81 | 0x92 | b'o' | b'i' => self.call(opcode)?,
             b'Q' => {
                 let id = self.pop()?;
-                record::persistent(&mut self.pickle, id)?
+                calls::persistent(&mut self.pickle, id)?
             }
             _ => {
                 let node = self.node(opcode)?;
@@ -131,7 +131,7 @@ impl Machine {
             0x8c => self.string(1)?,
             b'X' => self.string(4)?,
             0x8d => self.string(8)?,
-            b'V' => Node::Str(spelling::unicode(&self.line()?)),
+            b'V' => Node::Str(text::unicode(&self.line()?)),
             b'C' => Node::Bytes(self.skip(1)?.into()),
             b'B' => Node::Bytes(self.skip(4)?.into()),
             0x8e | 0x96 => Node::Bytes(self.skip(8)?.into()),
@@ -145,7 +145,7 @@ impl Machine {
             b'd' => Node::Dict(self.pop_to_mark().and_then(|items| self.pairs(&items))?),
             b'c' => self.global()?,
             0x93 => match [self.pop()?, self.pop()?].map(|part| self.pickle.str(part)) {
-                [Some(name), Some(module)] => Node::Global(spelling::global(module, name)),
+                [Some(name), Some(module)] => Node::Global(text::global(module, name)),
                 _ => return Err(self.damaged("a class without a name")),
             },
             b'P' => return Err(self.unsupported("a protocol 0 reference to data saved elsewhere")),
@@ -171,7 +171,7 @@ impl Machine {
         };
         arguments.extend(keywords);
         self.spend(16 * arguments.len())?;
-        record::call(&mut self.pickle, Object { class, arguments, ..Object::default() })
+        calls::call(&mut self.pickle, Object { class, arguments, ..Object::default() })
     }
 
     /// Runs an opcode that adds to the container or object below its operands.
@@ -202,7 +202,7 @@ impl Machine {
     fn string(&mut self, width: usize) -> Result<Node> {
         let len = self.unsigned(width)?;
         if len > LONG {
-            return self.leave(len).map(Node::LongStr);
+            return self.skip_bytes(len).map(Node::LongStr);
         }
         // Python allows lone surrogates, as in file names that were not UTF-8.
         Ok(String::from_utf8(self.read(len)?).map_or_else(|error| self.bytes(error), Node::Str))
@@ -211,10 +211,10 @@ impl Machine {
     /// Python 2 had one type for text and bytes.
     fn old_string(&mut self, opcode: u8) -> Result<Node> {
         let bytes = match opcode {
-            b'S' => spelling::quoted(&self.line()?).ok_or_else(|| self.damaged("a bad string"))?,
+            b'S' => text::quoted(&self.line()?).ok_or_else(|| self.damaged("a bad string"))?,
             _ => match self.unsigned(if opcode == b'U' { 1 } else { 4 })? {
                 len @ ..=LONG => self.read(len)?,
-                len => return Ok(Node::Bytes(self.leave(len)?.into())),
+                len => return Ok(Node::Bytes(self.skip_bytes(len)?.into())),
             },
         };
         Ok(String::from_utf8(bytes).map_or_else(|error| self.bytes(error), Node::Str))
@@ -226,7 +226,7 @@ impl Machine {
 
     fn global(&mut self) -> Result<Node> {
         let module = self.parsed_line(|line| Some(line.to_owned()))?;
-        self.parsed_line(|name| Some(Node::Global(spelling::global(&module, name))))
+        self.parsed_line(|name| Some(Node::Global(text::global(&module, name))))
     }
 
     fn memo_key(&mut self, opcode: u8) -> Result<u64> {
@@ -292,10 +292,10 @@ impl Machine {
 
     /// Moves past a length of `width` bytes and as many more, which are left in the file.
     fn skip(&mut self, width: usize) -> Result<Span> {
-        self.unsigned(width).and_then(|len| self.leave(len))
+        self.unsigned(width).and_then(|len| self.skip_bytes(len))
     }
 
-    fn leave(&mut self, len: u64) -> Result<Span> {
+    fn skip_bytes(&mut self, len: u64) -> Result<Span> {
         let span = self.ahead(len)?;
         self.input.seek_relative(len as i64).map_err(|error| span.unreadable(error))?;
         self.position += len;

@@ -22,7 +22,7 @@ impl Descriptor {
         Self { element, is_big_endian: code.starts_with('>'), is_unicode: kind.starts_with('U') }
     }
 
-    /// Whether the elements' values say all, so that the type need not be compared beside them.
+    /// Whether it is a number type. The code of any other type is compared as an extra leaf.
     pub fn is_number(code: &str) -> bool {
         Element::of_numpy(code.trim_start_matches(['<', '>', '|', '='])).is_some()
     }

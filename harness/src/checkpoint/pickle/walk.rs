@@ -145,7 +145,9 @@ impl<'a> Walker<'a> {
             }
             ("numpy.dtype", _) => self.repr(value).and_then(|text| self.text(&text)),
             (_, arguments)
-                if is_only_a_call && !class.is_empty() && self.is_named_by(class, arguments) =>
+                if is_only_a_call
+                    && !class.is_empty()
+                    && self.fits_on_one_line(class, arguments) =>
             {
                 self.repr(value).and_then(|text| self.text(&format!("<{text}>")))
             }
@@ -153,8 +155,8 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// Whether one line says all of an object, as of a path, a device or a member of an enum.
-    fn is_named_by(&self, class: &str, arguments: &[Value]) -> bool {
+    /// Whether one line describes the whole object, as for a path, a device or a member of an enum.
+    fn fits_on_one_line(&self, class: &str, arguments: &[Value]) -> bool {
         let is_simple =
             |&argument: &Value| matches!(self.pickle.node(argument), None | Some(Node::Str(_)));
         (arguments.len() <= 1 || class.starts_with("pathlib.") || class == "torch.device")
@@ -176,8 +178,8 @@ impl<'a> Walker<'a> {
         if mirrored(*state) { Ok(()) } else { self.state(*state, &[]) }
     }
 
-    /// An object's attributes but those named, or whatever else its state is.
-    pub(super) fn state(&mut self, state: Value, but: &[&str]) -> Result<()> {
+    /// An object's attributes, except those named, or whatever else its state is.
+    pub(super) fn state(&mut self, state: Value, except: &[&str]) -> Result<()> {
         let pickle = self.pickle;
         // With `__slots__` there are two tables, and either may be None.
         let tables = pickle
@@ -191,7 +193,7 @@ impl<'a> Walker<'a> {
         };
         let mut fields = tables.concat();
         self.spend(fields.len())?;
-        fields.retain(|[name, _]| !pickle.str(*name).is_some_and(|name| but.contains(&name)));
+        fields.retain(|[name, _]| !pickle.str(*name).is_some_and(|name| except.contains(&name)));
         self.entries(&fields)
     }
 
@@ -222,7 +224,7 @@ impl<'a> Walker<'a> {
         self.repr_all(members, true).and_then(|members| self.text(&format!("{{{members}}}")))
     }
 
-    /// Whether a value is a tensor or a stateful object, which makes no name.
+    /// Whether a value is a tensor or a stateful object, which cannot be used as a name.
     fn holds_data(&self, value: Value) -> bool {
         let call = self.pickle.call(value);
         call.is_some_and(|(class, object)| {
@@ -247,7 +249,7 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
-    /// Whatever `walk` finds is beyond `state_dict()`.
+    /// Whatever `walk` finds is not part of `state_dict()`.
     pub(super) fn attributes(&mut self, walk: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let was = std::mem::replace(&mut self.is_attribute, true);
         walk(self).map(|()| self.is_attribute = was)

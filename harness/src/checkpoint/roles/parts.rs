@@ -73,14 +73,15 @@ pub(super) fn is_training(contents: &Contents) -> bool {
 /// Goes down through the keys that only hold the model.
 fn model(tensors: &[&str], is_training: bool, is_nested: bool) -> String {
     let groups = by_first_key(tensors);
-    let is_sole = groups.len() == 1;
+    let is_only = groups.len() == 1;
     let holders = groups
         .iter()
-        .filter(|(key, _)| is_model_key(key) && (is_training || (is_sole && **key == "model")));
-    let nest = groups
+        .filter(|(key, _)| is_model_key(key) && (is_training || (is_only && **key == "model")));
+    let candidate = groups
         .first()
-        .filter(|(_, inner)| is_nested && is_sole && inner.iter().all(|name| name.contains('.')));
-    let Some((outer, inner)) = holders.rev().max_by_key(|(_, inner)| inner.len()).or(nest) else {
+        .filter(|(_, inner)| is_nested && is_only && inner.iter().all(|name| name.contains('.')));
+    let Some((outer, inner)) = holders.rev().max_by_key(|(_, inner)| inner.len()).or(candidate)
+    else {
         return String::new();
     };
     // Lightning's module keeps the network as an attribute, which is a key inside `state_dict`.

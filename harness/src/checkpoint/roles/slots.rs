@@ -18,7 +18,7 @@ type Parameter<'a> = (&'a str, &'a [usize]);
 pub struct Slots {
     /// For each optimizer, the path of its `state` and the names by number.
     tables: Vec<(String, HashMap<String, String>)>,
-    /// Whether a name rests on order and shapes, and not on the file's `param_names`.
+    /// Whether a name was inferred from order and shapes, and not read from the file's `param_names`.
     pub is_inferred: bool,
 }
 
@@ -66,7 +66,7 @@ impl Slots {
 
 /// What may be the model's parameters, in its order; nothing if the file has lost that order.
 fn parameters<'a>(contents: &'a Contents, parts: &Parts) -> Vec<Parameter<'a>> {
-    if contents.is_of_safetensors {
+    if contents.is_from_safetensors {
         return Vec::new();
     }
     let tensors = contents.leaves.iter().filter(|(name, array)| {

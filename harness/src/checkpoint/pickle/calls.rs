@@ -4,7 +4,7 @@ use super::graph::{Node, Object, Pickle, Value};
 use crate::Result;
 use crate::checkpoint::bytes::Blob;
 
-/// Records a call: as a plain value where it is an older protocol's way to spell one.
+/// Records a call: as a plain value where it is an older protocol's way to write one.
 pub fn call(pickle: &mut Pickle, mut object: Object) -> Result<Value> {
     let first = object.arguments.first().copied().unwrap_or_default();
     let items = pickle.list(first).map(<[_]>::to_vec);

@@ -16,16 +16,16 @@ const GLUON: [[&str; 2]; 8] = [
     ["bias", "bias"],
 ];
 
-/// A change of name that leaves the tensor's meaning alone.
+/// A change of name that does not change the tensor's meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Respelling {
+pub enum Renaming {
     Wrappers,
     Exported,
     Gluon,
     WeightNorm,
 }
 
-impl Respelling {
+impl Renaming {
     pub const ALL: [Self; 4] = [Self::Wrappers, Self::Exported, Self::Gluon, Self::WeightNorm];
 
     /// What was done, as the start of a sentence.
@@ -34,11 +34,11 @@ impl Respelling {
             Self::Wrappers => "A wrapper's prefix was dropped",
             Self::Exported => "MXNet's `arg:` and `aux:` were dropped",
             Self::Gluon => "Gluon's names, such as gamma and beta, were read as PyTorch's",
-            Self::WeightNorm => "The two spellings of weight normalisation were matched",
+            Self::WeightNorm => "The two naming schemes of weight normalisation were matched",
         }
     }
 
-    /// The name in the usual spelling, if this one applies to it.
+    /// The usual form of the name, if this renaming applies to it.
     pub fn apply(self, name: &str) -> Option<String> {
         match self {
             Self::Wrappers => without_wrappers(name),
@@ -69,9 +69,9 @@ impl Respelling {
     }
 }
 
-/// The name after each of `respellings` in turn.
-pub fn respell(name: &str, respellings: impl IntoIterator<Item = Respelling>) -> String {
-    respellings.into_iter().fold(name.into(), |name, one| one.apply(&name).unwrap_or(name))
+/// The name after each of `renamings` in turn.
+pub fn normalize(name: &str, renamings: impl IntoIterator<Item = Renaming>) -> String {
+    renamings.into_iter().fold(name.into(), |name, one| one.apply(&name).unwrap_or(name))
 }
 
 /// Whether the tensors include a normalisation layer as Gluon names it.
@@ -87,8 +87,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_spelling_comes_to_the_usual_one() {
-        for (spelt, usual) in [
+    fn every_name_is_normalised() {
+        for (saved, usual) in [
             ("_orig_mod.module.bn.weight", "bn.weight"),
             ("model.encoder._orig_mod.0.module.bias", "model.encoder.0.bias"),
             ("submodule.module", "submodule.module"),
@@ -100,7 +100,7 @@ mod tests {
             ("state.fc.parametrizations.weight.original1.exp_avg", "state.fc.weight_v.exp_avg"),
             ("fc.parametrizations.weight.original", "fc.parametrizations.weight.original"),
         ] {
-            assert_eq!(respell(spelt, Respelling::ALL), usual);
+            assert_eq!(normalize(saved, Renaming::ALL), usual);
         }
     }
 }

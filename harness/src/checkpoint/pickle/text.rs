@@ -1,9 +1,9 @@
-//! How pickles spell names, integers and strings.
+//! How pickles encode names, integers and strings.
 
 /// Longer integers are shown in hexadecimal, since decimal takes quadratic time.
 const MAX_DECIMAL_BYTES: usize = 64;
 
-/// `module.name`, under one spelling for the modules that moved between versions.
+/// `module.name`, with one name for the modules that moved between versions.
 pub fn global(module: &str, name: &str) -> String {
     let module = match module {
         "__builtin__" => "builtins",

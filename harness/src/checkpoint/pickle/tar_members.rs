@@ -23,7 +23,7 @@ pub fn load(storages: Span, mut rest: Span) -> Result<Storages> {
             return Err(damaged(&entry));
         };
         let (blob, element) = flat.get(&key(&entry, storage)?).ok_or_else(|| damaged(&entry))?;
-        // Only the lower half of this word was written with care.
+        // The upper half of this word may be garbage.
         let axes = Some(word(&mut rest)? as u32).filter(|&axes| axes <= 64);
         let axes = axes.ok_or_else(|| damaged(&entry))?;
         let mut words = || (0..axes).map(|_| word(&mut rest)).collect::<Result<Vec<_>>>();
