@@ -1,7 +1,8 @@
 //! The devices that were opened, and those that each run gets.
 
 use replicheck_kernels::cuda::Driver;
-use replicheck_kernels::{Device, verify};
+use replicheck_kernels::verify::DivergenceLog;
+use replicheck_kernels::{Device, DeviceKind};
 
 use super::DeviceChoice;
 use super::demand::Demand;
@@ -20,19 +21,25 @@ pub(crate) struct Hardware {
 }
 
 impl Hardware {
-    /// The CPU, if there are no `gpus`. A GPU's reference is the CPU, and the CPU's is the portable
-    /// device.
-    fn new(gpus: &[(usize, Device)], against_cpu: bool) -> Self {
-        let cpu = Device::cpu();
-        let (name, mut devices, reference) = if gpus.is_empty() {
-            (cpu.name(), vec![cpu], Device::portable())
-        } else {
-            (gpus::name_of(gpus), gpus.iter().map(|(_, gpu)| gpu.clone()).collect(), cpu)
-        };
-        if against_cpu {
-            devices = devices.iter().map(|device| verify::shadowed(device, &reference)).collect();
+    /// The CPU, if there are no `gpus`.
+    fn new(gpus: &[(usize, Device)]) -> Self {
+        if gpus.is_empty() {
+            let cpu = Device::cpu();
+            return Self { name: cpu.name(), devices: vec![cpu] };
         }
-        Self { devices, name }
+        Self {
+            name: gpus::name_of(gpus),
+            devices: gpus.iter().map(|(_, gpu)| gpu.clone()).collect(),
+        }
+    }
+
+    /// The same devices, with every kernel repeated on a reference: the CPU for a GPU, and the
+    /// portable device for the CPU.
+    pub fn checked(&self, log: &DivergenceLog) -> Self {
+        let on_cpu = self.devices[0].kind() == DeviceKind::Cpu;
+        let reference = if on_cpu { Device::portable() } else { Device::cpu() };
+        let devices = self.devices.iter().map(|device| log.shadowed(device, &reference));
+        Self { devices: devices.collect(), name: self.name.clone() }
     }
 }
 
@@ -49,8 +56,7 @@ pub(crate) struct Machine {
 impl Machine {
     /// Under `auto`, it opens and checks only the GPUs that some plan can use well.
     ///
-    /// With `against_cpu`, every kernel also runs on a reference, and a difference is an error.
-    /// That is a check of the GPUs, so small runs get them too.
+    /// `against_cpu` is a check of the GPUs, so with it small runs get them too.
     pub fn open(choice: &DeviceChoice, against_cpu: bool, plans: &[&Plan]) -> Result<Self> {
         let by_demand = *choice == DeviceChoice::Auto && !against_cpu;
         let demands: Vec<Demand> = plans.iter().map(|plan| demand(plan, by_demand)).collect();
@@ -73,7 +79,7 @@ impl Machine {
             }
         }
         let first = |most: usize| &gpus.open[..most.min(gpus.open.len())];
-        let hardware = [0, 1, usize::MAX].map(|most| Hardware::new(first(most), against_cpu));
+        let hardware = [0, 1, usize::MAX].map(|most| Hardware::new(first(most)));
         Ok(Self { hardware, by_demand, notes })
     }
 

@@ -1,22 +1,26 @@
-//! The seam between the sequence and whatever trains.
+//! The interface between the sequence and whatever trains.
 //!
 //! An engine keeps nothing of a job between calls: all is in [`Replicas`], so any moment of a
 //! history can be replayed. Batches, dropout masks, `rng.*` and `data.*` are the sequence's.
 
 mod choice;
+mod cross_check;
 mod feed;
 mod framework;
 mod native;
+mod options;
+mod replicas;
 mod scratch;
+pub mod strategy;
 
-pub use choice::{Against, EngineOptions, Engines};
+pub use choice::Engines;
+pub use cross_check::{CrossCheck, Divergence, FrameworkInfo, StepErrors, TensorError};
 pub use feed::Feed;
-pub use framework::{Framework, rounding};
-pub use native::against_cpu;
+pub use framework::{BatchNormRules, Framework, rounding};
+pub use options::{Against, EngineOptions};
+pub use replicas::{Replicas, Spread};
 
 use crate::Result;
-use crate::finding::Check;
-use crate::report::FrameworkRun;
 use crate::scenario::Job;
 use crate::scenario::format::Eval;
 use crate::state::history::{Moment, PassTrace};
@@ -24,22 +28,17 @@ use crate::state::{State, Tensors};
 
 /// Trains and evaluates the jobs of one plan.
 pub trait Engine {
-    /// What reports call it.
+    /// Its name in reports.
     fn name(&self) -> String;
 
-    /// What reports call its hardware.
+    /// The name of its hardware in reports.
     fn device(&self) -> String;
-
-    /// The framework that repeats every step, if there is one.
-    fn against(&self) -> Option<FrameworkRun> {
-        None
-    }
 
     /// Whether the same state and batch always give the same bits.
     fn is_exact(&self) -> bool;
 
-    /// Carries out a call, and adds its passes to `trace` where one is wanted. After a failure
-    /// `replicas` is of no use.
+    /// Runs a call, and adds its passes to `trace` if there is one. After an error, `replicas`
+    /// is invalid.
     fn run(&self, job: &Job, replicas: &mut Replicas, call: &Call, trace: Trace) -> Result<()>;
 
     /// Writes a checkpoint of the job to a file, and reads it back.
@@ -47,7 +46,7 @@ pub trait Engine {
         scratch::round_trip(checkpoint)
     }
 
-    /// Replica 0 with the mean of the replicas' models, where the engine has its own way to take it.
+    /// Replica 0 with the mean of the replicas' models, if the engine computes it in its own way.
     fn average(&self, _checkpoint: &State) -> Option<Result<Tensors>> {
         None
     }
@@ -55,9 +54,9 @@ pub trait Engine {
     /// Says to which job and entry the next call belongs. A replay is not announced.
     fn announce(&self, _before: &Moment, _entry: usize) {}
 
-    /// What it has checked on its own account, once the sequence has run to its end.
-    fn checks(&self) -> Vec<Check> {
-        Vec::new()
+    /// What `--against` has found so far.
+    fn cross_check(&self) -> Option<CrossCheck> {
+        None
     }
 }
 
@@ -72,32 +71,4 @@ pub enum Call {
     },
     Forward(Feed),
     Eval(Eval),
-}
-
-/// All that there is of a job between two entries.
-#[derive(Clone)]
-pub struct Replicas {
-    pub state: State,
-    /// DistributedDataParallel's flag: whether the wrapper's next call broadcasts the buffers.
-    pub broadcast_next: bool,
-    /// Gluon's Trainer has taken no step, so its next one ends by copying replica 0's model to all.
-    pub new_trainer: bool,
-    pub spread: Spread,
-}
-
-impl From<State> for Replicas {
-    fn from(state: State) -> Self {
-        Self { state, broadcast_next: true, new_trainer: true, spread: Spread::Whole }
-    }
-}
-
-/// How the samples of `output` lie over the replicas.
-#[derive(Clone, Copy)]
-pub enum Spread {
-    /// Each has all of them.
-    Whole,
-    /// Each has a contiguous part of a batch, whose mean loss this is.
-    Parts { loss: f32 },
-    /// They were dealt out in turn.
-    Shards,
 }

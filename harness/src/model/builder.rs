@@ -3,14 +3,21 @@
 use std::collections::{HashMap, HashSet};
 
 use super::chain::{Chain, Link};
-use super::layers::Kind;
-use super::{Declared, LayerKeys, Model, Normalizer, Outline, Role, Slot, Start};
+use super::{Declared, Layer, Model, Normalizer, Outline, Slot, Start};
 use crate::support::keys::{self, Checked, MAX_ELEMENTS, Problem, Within};
 
 const MAX_LAYERS: usize = 10_000;
-const DEEPEST_NESTING: usize = 32;
+const MAX_DEPTH: usize = 32;
 
-/// A model in the making. A layer reads `shape`, declares its tensors and leaves its output's shape.
+/// A layer as a scenario describes it.
+pub trait LayerSpec {
+    fn given_name(&self) -> Option<String>;
+    fn type_name(&self) -> &'static str;
+    fn to_json(&self) -> serde_json::Value;
+    fn build(&self, builder: &mut Builder) -> Checked<Box<dyn Layer>>;
+}
+
+/// Builds a model. A layer reads `shape`, declares its tensors and leaves its output's shape.
 #[derive(Default)]
 pub struct Builder {
     /// The shape of one sample where the next layer begins.
@@ -20,7 +27,7 @@ pub struct Builder {
     pub normalizers: Vec<Normalizer>,
     pub dropouts: usize,
     pub multiply_adds: f64,
-    tensors: Vec<Declared>,
+    pub tensors: Vec<Declared>,
     outline: Vec<Outline>,
     names: HashSet<String>,
     counts: HashMap<&'static str, usize>,
@@ -30,7 +37,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn model(input: &[usize], layers: &[LayerKeys]) -> Checked<Model> {
+    pub fn model(input: &[usize], layers: &[impl LayerSpec]) -> Checked<Model> {
         let forms =
             "be one sample's shape: [features], [channels, length] or [channels, height, width]";
         keys::require((1..=3).contains(&input.len()) && !input.contains(&0), "input", forms)?;
@@ -66,11 +73,9 @@ impl Builder {
         })
     }
 
-    pub fn chain(&mut self, layers: &[LayerKeys]) -> Checked<Chain> {
-        if self.depth > DEEPEST_NESTING {
-            return Err(Problem::new(format!(
-                "layers may be nested {DEEPEST_NESTING} deep at most"
-            )));
+    pub fn chain(&mut self, layers: &[impl LayerSpec]) -> Checked<Chain> {
+        if self.depth > MAX_DEPTH {
+            return Err(Problem::new(format!("layers may be nested {MAX_DEPTH} deep at most")));
         }
         self.depth += 1;
         let links = layers
@@ -82,15 +87,15 @@ impl Builder {
         Ok(Chain(links))
     }
 
-    fn named(&mut self, keys: &LayerKeys) -> Checked<Link> {
-        let count = self.counts.entry(keys.kind.name()).or_default();
+    fn named(&mut self, keys: &impl LayerSpec) -> Checked<Link> {
+        let count = self.counts.entry(keys.type_name()).or_default();
         *count += 1;
-        let name = keys.name.clone().unwrap_or_else(|| format!("{}{count}", keys.kind.name()));
+        let name = keys.given_name().unwrap_or_else(|| format!("{}{count}", keys.type_name()));
         keys::require(!name.is_empty(), "name", "not be empty")?;
-        self.link(name, &keys.kind)
+        self.link(name, keys)
     }
 
-    pub fn link(&mut self, name: String, kind: &Kind) -> Checked<Link> {
+    pub fn link(&mut self, name: String, keys: &impl LayerSpec) -> Checked<Link> {
         if !self.names.insert(name.clone()) {
             return Err(Problem::at("name", format!("two layers are named `{name}`")));
         }
@@ -100,11 +105,11 @@ impl Builder {
         self.outline.push(Outline {
             name: name.clone(),
             input: self.shape.clone(),
-            kind: kind.clone(),
+            kind: keys.to_json(),
         });
         let first = self.tensors.len();
         let outer = std::mem::replace(&mut self.name, name);
-        let layer = kind.build(self)?;
+        let layer = keys.build(self)?;
         let width = elements(&format!("the output of `{}`", self.name), &self.shape)?;
         self.activations += width;
         self.widest = self.widest.max(width);
@@ -116,13 +121,7 @@ impl Builder {
     }
 
     /// Adds the tensor `LAYER.suffix`.
-    pub fn declare(
-        &mut self,
-        suffix: &str,
-        shape: &[usize],
-        role: Role,
-        start: Start,
-    ) -> Checked<Slot> {
+    pub fn declare(&mut self, suffix: &str, shape: &[usize], start: Start) -> Checked<Slot> {
         let name = format!("{}.{suffix}", self.name);
         elements(&format!("`{name}`"), shape)?;
         let [model_key, ema_key, grad_key] =
@@ -133,7 +132,7 @@ impl Builder {
             ema_key,
             grad_key,
             shape: shape.to_vec(),
-            role,
+            fixed: false,
             start,
         });
         Ok(self.tensors.len() - 1)

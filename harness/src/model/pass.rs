@@ -5,7 +5,7 @@ use std::ops::Range;
 use replicheck_kernels::collective::{self, Batch};
 use replicheck_kernels::{Device, Precision, Tensor};
 
-use super::{Model, Role, Slot};
+use super::{Declared, Slot};
 use crate::Result;
 use crate::state::history::{BatchStatistics, LayerTrace};
 
@@ -80,7 +80,12 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(model: &Model, mode: Mode<'a>, layout: Layout<'a>, held: Vec<Vec<Held>>) -> Self {
+    pub fn new(
+        tensors: &[Declared],
+        mode: Mode<'a>,
+        layout: Layout<'a>,
+        held: Vec<Vec<Held>>,
+    ) -> Self {
         let mut bounds = vec![0];
         layout.parts.iter().for_each(|part| bounds.push(bounds[bounds.len() - 1] + part));
         let gradients =
@@ -95,16 +100,16 @@ impl<'a> Pass<'a> {
             traced_statistics: Vec::new(),
             bounds,
         };
-        pass.shards = pass.cut(model);
+        pass.shards = pass.cut(tensors);
         pass
     }
 
     /// Cuts the replicas into shards, which are all whole statistics groups, or each lie within one.
-    fn cut(&self, model: &Model) -> Vec<Run> {
-        let is_read =
-            |role: Role| role != Role::Counter && (role != Role::Statistic || !self.mode.training);
-        let read: Vec<Slot> =
-            (0..model.tensors.len()).filter(|&slot| is_read(model.tensors[slot].role)).collect();
+    fn cut(&self, tensors: &[Declared]) -> Vec<Run> {
+        let is_read = |tensor: &Declared| {
+            !tensor.is_counter() && (tensor.is_parameter() || tensor.fixed || !self.mode.training)
+        };
+        let read: Vec<Slot> = (0..tensors.len()).filter(|&slot| is_read(&tensors[slot])).collect();
         let group = self.layout.statistics_group;
         let apart = |replica: usize| {
             replica.is_multiple_of(self.layout.gradient_group)
@@ -126,11 +131,11 @@ impl<'a> Pass<'a> {
     }
 
     /// Asks for all the parameters on each shard's device at once, so that they travel together.
-    pub fn fetch_parameters(&self, model: &Model) -> Result<()> {
+    pub fn fetch_parameters(&self, tensors: &[Declared]) -> Result<()> {
         for (shard, run) in self.shards.iter().enumerate() {
             let device = self.device(run.replicas.start);
-            for (slot, declared) in model.tensors.iter().enumerate() {
-                if declared.role == Role::Parameter {
+            for (slot, declared) in tensors.iter().enumerate() {
+                if declared.is_parameter() {
                     self.shared(shard, slot).on(device)?;
                 }
             }

@@ -5,9 +5,9 @@ use rayon::prelude::*;
 use super::discovery::ScenarioFile;
 use super::{RunOptions, Snapshots, dump};
 use crate::compare::Verdict;
-use crate::engine::Engines;
+use crate::engine::{CrossCheck, Engines};
 use crate::finding::{Check, CheckKind};
-use crate::report::ScenarioResult;
+use crate::report::{FrameworkRun, ScenarioResult};
 use crate::scenario::sequence::{self, Extras};
 use crate::scenario::snapshot::{Snapshot, StoredRun};
 use crate::scenario::{self, Plan};
@@ -113,7 +113,10 @@ impl<'a> Prepared<'a> {
         let outcome = sequence::run(plan, &*engine, extras, progress);
         (result.engine, result.device, result.digest) =
             (engine.name(), engine.device(), outcome.record.digest());
-        result.against = engine.against();
+        if let Some(CrossCheck::Framework(info, _)) = engine.cross_check() {
+            let (engine, device) = (info.framework.name(), info.device);
+            result.against = Some(FrameworkRun { engine, device, on_gpu: info.on_gpu });
+        }
         (result.checks, result.notes) = (outcome.checks, outcome.notes);
         outcome.error.map_or(Ok(()), Err)?;
         if !outcome.record.is_complete {

@@ -18,9 +18,7 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
-    /// A device did not give the bits of the one that it was checked against.
-    diverged: bool,
-    names_layer: bool,
+    layer: Option<String>,
 }
 
 /// The result of anything that can fail with an [`Error`].
@@ -33,7 +31,7 @@ impl Error {
     }
 
     fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), diverged: false, names_layer: false }
+        Self { kind, message: message.to_string(), layer: None }
     }
 
     pub(crate) fn input(message: impl Display) -> Self {
@@ -56,14 +54,17 @@ impl Error {
 
     /// Says in which layer it happened. Of nested layers the innermost is named.
     pub(crate) fn in_layer(self, name: &str) -> Self {
-        if self.names_layer {
+        if self.layer.is_some() {
             return self;
         }
-        Self { names_layer: true, ..self.reworded(|message| format!("in `{name}`, {message}")) }
+        Self {
+            layer: Some(name.into()),
+            ..self.reworded(|message| format!("in `{name}`, {message}"))
+        }
     }
 
-    pub(crate) fn is_divergence(&self) -> bool {
-        self.diverged
+    pub(crate) fn layer(&self) -> Option<&str> {
+        self.layer.as_deref()
     }
 }
 
@@ -77,7 +78,6 @@ impl std::error::Error for Error {}
 
 impl From<replicheck_kernels::Error> for Error {
     fn from(error: replicheck_kernels::Error) -> Self {
-        let diverged = matches!(error, replicheck_kernels::Error::Diverged { .. });
-        Self { diverged, ..Self::unavailable(error) }
+        Self::unavailable(error)
     }
 }

@@ -21,7 +21,7 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
 }
 
-/// The other framework's scenarios run natively alone.
+/// The other framework's scenarios run only on the native engine.
 fn steps(python: &Python) {
     let report = run(&mut python.command("", "--against"), 0);
     for scenario in list(&report["scenarios"]) {
@@ -30,7 +30,7 @@ fn steps(python: &Python) {
             list(&scenario["checks"]).iter().filter(|check| check["kind"] == "against");
         assert_eq!(against.next().map(|check| &check["verdict"]), own.then_some(&json!("close")));
     }
-    assert_mentions(&report["notes"], &["ran natively alone", "`strategy`"]);
+    assert_mentions(&report["notes"], &["ran only on the native engine", "`strategy`"]);
 }
 
 fn verdicts(python: &Python) {

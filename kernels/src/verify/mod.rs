@@ -8,7 +8,7 @@ mod suite;
 
 pub use case::Case;
 pub use kernels::names;
-pub use shadow::shadowed;
+pub use shadow::{DivergenceLog, shadowed};
 pub use suite::{check_copies, quick_cases, thorough_cases};
 
 use crate::{Device, Divergence, Error, Kernel, Result, Tensor, digest};

@@ -1,19 +1,42 @@
 //! A device whose every kernel also runs on a reference, so that the first to differ is known.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{compare, difference, diverged};
 use crate::device::{Backend, Memory, View};
-use crate::{Device, DeviceKind, Divergence, Kernel, Result, Tensor, digest};
+use crate::{Device, DeviceKind, Divergence, Error, Kernel, Result, Tensor, digest};
 
 /// `tested`, but its work fails with [`Diverged`](crate::Error::Diverged) unless `reference` gives
 /// the same bits.
 pub fn shadowed(tested: &Device, reference: &Device) -> Device {
-    Device(Arc::new(Shadowed([tested.clone(), reference.clone()])))
+    DivergenceLog::default().shadowed(tested, reference)
+}
+
+/// Keeps the first divergence of some devices, even if the caller drops the error.
+#[derive(Clone, Default)]
+pub struct DivergenceLog(Arc<OnceLock<String>>);
+
+impl DivergenceLog {
+    /// As [`shadowed`], for a device that writes to this log.
+    pub fn shadowed(&self, tested: &Device, reference: &Device) -> Device {
+        Device(Arc::new(Shadowed([tested.clone(), reference.clone()], self.clone())))
+    }
+
+    /// The message of the first divergence.
+    pub fn first(&self) -> Option<String> {
+        self.0.get().cloned()
+    }
+
+    fn record(&self, error: Error) -> Error {
+        if matches!(error, Error::Diverged { .. }) {
+            self.0.get_or_init(|| error.to_string());
+        }
+        error
+    }
 }
 
 /// The device under test and then the reference, as in every pair here.
-struct Shadowed([Device; 2]);
+struct Shadowed([Device; 2], DivergenceLog);
 
 type Pair = [Tensor; 2];
 
@@ -35,7 +58,7 @@ impl Shadowed {
     fn copied(&self, pair: Pair) -> Result<Memory> {
         let [found, expected] = [pair[0].download()?, pair[1].download()?];
         match difference("the copy", [&found, &expected], digest::canonical) {
-            Some(divergence) => Err(diverged(&self.0[0], "copy", divergence)),
+            Some(divergence) => Err(self.1.record(diverged(&self.0[0], "copy", divergence))),
             None => Ok(Box::new(pair)),
         }
     }
@@ -66,7 +89,8 @@ impl Backend for Shadowed {
         let [found, expected] =
             self.both(inputs, |device, inputs| device.launch(kernel, &Vec::from_iter(inputs)))?;
         let checked = |(output, (found, expected)): (usize, (Tensor, Tensor))| {
-            compare(kernel, output, &expected.download()?, &found)?;
+            compare(kernel, output, &expected.download()?, &found)
+                .map_err(|error| self.1.record(error))?;
             Ok(Box::new([found, expected]) as Memory)
         };
         found.into_iter().zip(expected).enumerate().map(checked).collect()
@@ -80,7 +104,7 @@ impl Backend for Shadowed {
         match (0..views.len()).find(|&at| found[at] != expected[at]) {
             Some(at) => {
                 let len = views[at].range.len();
-                Err(diverged(&self.0[0], "digest", Divergence::Digest { len }))
+                Err(self.1.record(diverged(&self.0[0], "digest", Divergence::Digest { len })))
             }
             None => Ok(found),
         }

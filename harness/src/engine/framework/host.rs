@@ -9,18 +9,15 @@ use serde_json::{Value, json};
 use super::limits;
 use super::wire::{self, Frame, Packer};
 use super::workers::Workers;
-use super::{Framework, Remote, settings};
+use super::{Framework, settings};
 use crate::devices::DeviceChoice;
-use crate::engine::EngineOptions;
-use crate::report::FrameworkRun;
-use crate::scenario::format::Strategy;
+use crate::engine::{EngineOptions, FrameworkInfo};
 use crate::scenario::{Job, Plan};
 use crate::{Error, Result};
 
 pub struct Host {
-    pub(super) framework: Framework,
-    /// The framework's.
-    pub(super) version: String,
+    framework: Framework,
+    version: String,
     options: EngineOptions,
     /// None where every plan is refused.
     workers: Mutex<Option<Workers>>,
@@ -67,7 +64,7 @@ impl Host {
     }
 
     /// Makes the processes ready for a plan, or says why they cannot run it.
-    pub fn begin<'a>(&'a self, plan: &'a Plan) -> Result<Remote<'a>> {
+    pub(super) fn begin(&self, plan: &Plan) -> Result<FrameworkInfo> {
         self.check(plan)?;
         if processes(plan) > self.processes.len() {
             return Err(Error::input(format!(
@@ -79,32 +76,31 @@ impl Host {
         let gpus = self.gpus_for(plan)?;
         self.ask(&to_all(self.processes.len(), &settings::of_plan(plan, &gpus)))?;
         let stand_ins = limits::stand_ins(self.framework, plan, !gpus.is_empty());
-        let mut device = match (self.framework, gpus.first()) {
+        let device = match (self.framework, gpus.first()) {
             (Framework::Mxnet, _) => "CPU contexts".into(),
             (Framework::Torch, None) => "the CPU with gloo".into(),
             (Framework::Torch, Some(&gpu)) => format!("{} with NCCL", self.processes[0].gpus[gpu]),
         };
-        let run = FrameworkRun {
-            engine: self.framework.name(),
-            device: device.clone(),
-            on_gpu: !gpus.is_empty(),
-        };
-        if !stand_ins.is_empty() {
-            let names: Vec<_> = stand_ins.iter().map(|stand_in| stand_in.name).collect();
-            device += &format!(" [stand-in for {}]", names.join(", "));
-        }
         locked(&self.notes).extend(stand_ins.iter().map(|stand_in| stand_in.note.into()));
-        Ok(Remote::new(self, plan, run, device))
+        Ok(FrameworkInfo {
+            framework: self.framework,
+            version: self.version.clone(),
+            device,
+            on_gpu: !gpus.is_empty(),
+            stand_ins: stand_ins.iter().map(|stand_in| stand_in.name).collect(),
+        })
     }
 
     /// Whether it cannot run this plan and can run another. The notes then say why.
-    pub fn passes_over(&self, plan: &Plan) -> bool {
-        let refusal = self.check(plan).err().filter(|_| !self.processes.is_empty());
-        refusal.is_some_and(|refusal| {
-            let (path, label) = (plan.source.path.display(), &plan.label);
-            locked(&self.notes).insert(format!("{path}{label} ran natively alone: {refusal}"));
-            true
-        })
+    pub fn skips(&self, plan: &Plan) -> bool {
+        let Err(refusal) = self.check(plan) else { return false };
+        if self.processes.is_empty() {
+            return false;
+        }
+        let (path, label) = (plan.source.path.display(), &plan.label);
+        locked(&self.notes)
+            .insert(format!("{path}{label} ran only on the native engine: {refusal}"));
+        true
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -122,11 +118,12 @@ impl Host {
 
     /// The GPUs that each machine's processes take in turn; none where they are too few.
     fn gpus_for(&self, plan: &Plan) -> Result<Vec<usize>> {
-        let needs = |job: &Job| match job.settings.strategy {
-            Strategy::Ddp => {
-                self.processes[..job.settings.gpus].iter().map(|one| one.local_rank + 1).max()
+        let needs = |job: &Job| {
+            let replicas = job.settings.gpus;
+            if !job.strategy().is_distributed() {
+                return Some(replicas);
             }
-            _ => Some(job.settings.gpus),
+            self.processes[..replicas].iter().map(|process| process.local_rank + 1).max()
         };
         let needed = plan.jobs.iter().filter_map(needs).max().unwrap_or(1);
         let present = self.processes.iter().map(|process| process.gpus.len()).min().unwrap_or(0);

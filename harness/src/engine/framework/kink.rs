@@ -29,8 +29,8 @@ pub fn explains(
         native.run(job, &mut ours, call, None)?;
         let errors = ruler::errors(job, [&ours, theirs])?;
         let mut of_gradients =
-            errors.iter().filter(|(_, tensor)| tensor.component() == Component::Gradients);
-        if of_gradients.all(|(error, _)| *error <= rounding(job)) {
+            errors.iter().filter(|error| error.difference.component() == Component::Gradients);
+        if of_gradients.all(|error| error.relative_error <= rounding(job)) {
             return Ok(true);
         }
     }

@@ -2,7 +2,8 @@
 
 use super::Framework;
 use crate::compare::tolerance;
-use crate::scenario::format::{HalfType, Rule, Strategy};
+use crate::model::Start;
+use crate::scenario::format::{HalfType, Rule};
 use crate::scenario::{Job, Plan};
 use crate::{Error, Result};
 
@@ -13,9 +14,11 @@ const MAX_REPLICAS: usize = 64;
 pub fn check(framework: Framework, plan: &Plan, launch: bool) -> Result<()> {
     for job in &plan.jobs {
         let settings = &job.settings;
-        let obstacle = match (framework, settings.strategy == Strategy::Gluon) {
-            (Framework::Torch, true) => Some("its `strategy` is `gluon`, which mxnet runs".into()),
-            (Framework::Mxnet, false) => {
+        let obstacle = match (framework, job.strategy().framework()) {
+            (Framework::Torch, Framework::Mxnet) => {
+                Some("its `strategy` is `gluon`, which mxnet runs".into())
+            }
+            (Framework::Mxnet, Framework::Torch) => {
                 Some("its `strategy` is not `gluon`, and torch runs it".into())
             }
             _ if settings.gpus > MAX_REPLICAS && !launch => {
@@ -41,7 +44,7 @@ pub fn check(framework: Framework, plan: &Plan, launch: bool) -> Result<()> {
 
 fn not_in_gluon(plan: &Plan, job: &Job) -> Option<&'static str> {
     let (settings, optimizer) = (&job.settings, &job.settings.optimizer);
-    let normed = plan.model.tensors.iter().any(|tensor| tensor.name.ends_with(".weight_g"));
+    let normed = plan.model.tensors.iter().any(|tensor| matches!(tensor.start, Start::NormsOfNext));
     let lacks = [
         (normed, "`weight_norm`"),
         (job.unbiased_variance(), "unbiased `running_variance` on the CPU"),

@@ -10,20 +10,17 @@ use super::requests::{Batch, Requests};
 use super::wire::{self, Frame, Packer, Places};
 use super::{Framework, Host};
 use crate::Result;
-use crate::engine::native::mean;
-use crate::engine::{Call, Engine, Replicas, Spread, Trace};
-use crate::report::FrameworkRun;
-use crate::scenario::format::Strategy;
+use crate::engine::native::{mean, shares_statistics};
+use crate::engine::strategy::Forward;
+use crate::engine::{Call, Engine, FrameworkInfo, Replicas, Spread, Trace};
 use crate::scenario::{Job, Plan};
 use crate::state::history::{Moment, PassTrace};
 use crate::state::{Array, Changes, Component, DType, Name, State, Tensors, names};
 
 pub struct Remote<'a> {
-    pub(super) host: &'a Host,
+    host: &'a Host,
     requests: Requests<'a>,
-    pub(super) run: FrameworkRun,
-    /// The device of `run`, with the names of the stand-ins.
-    device: String,
+    pub(super) info: FrameworkInfo,
     memory: RefCell<Memory>,
     /// The next call is part of the run, and no replay.
     announced: Cell<bool>,
@@ -57,15 +54,14 @@ struct Stored {
 }
 
 impl<'a> Remote<'a> {
-    pub(super) fn new(host: &'a Host, plan: &'a Plan, run: FrameworkRun, device: String) -> Self {
-        Self {
+    pub fn new(host: &'a Host, plan: &'a Plan) -> Result<Self> {
+        Ok(Self {
             host,
             requests: Requests::new(plan),
-            run,
-            device,
+            info: host.begin(plan)?,
             memory: RefCell::default(),
             announced: Cell::new(false),
-        }
+        })
     }
 
     /// As [`Engine::run`]. The optimizer is given the gradients of `imposed` in place of its own.
@@ -87,7 +83,7 @@ impl<'a> Remote<'a> {
         score(replicas, call, &scores);
         if matches!(call, Call::Train { .. }) {
             replicas.new_trainer = false;
-            if self.host.framework == Framework::Mxnet {
+            if self.info.framework == Framework::Mxnet {
                 schedule(job, &mut replicas.state)?;
             }
         }
@@ -107,11 +103,11 @@ impl<'a> Remote<'a> {
 
 impl Engine for Remote<'_> {
     fn name(&self) -> String {
-        self.host.framework.name().into()
+        self.info.framework.name().into()
     }
 
     fn device(&self) -> String {
-        self.device.clone()
+        self.info.device_with_stand_ins()
     }
 
     fn is_exact(&self) -> bool {
@@ -151,7 +147,7 @@ impl Engine for Remote<'_> {
     }
 
     fn average(&self, checkpoint: &State) -> Option<Result<Tensors>> {
-        (self.host.framework == Framework::Mxnet).then(|| {
+        (self.info.framework == Framework::Mxnet).then(|| {
             let mut first = checkpoint.replicas[0].clone();
             let means = self.files("average", checkpoint, |name| name.component().is_model())?;
             first.extend(means.into_iter().flatten());
@@ -229,16 +225,12 @@ fn schedule(job: &Job, state: &mut State) -> Result<()> {
 
 /// Whether all replicas hold one set of running statistics once the call's first pass has begun.
 fn enters_with_shared_statistics(job: &Job, replicas: &Replicas, call: &Call) -> Result<bool> {
-    let settings = &job.settings;
-    let wrapped = if let Call::Eval(eval) = call {
-        eval.wrapped && !eval.ema
-    } else {
-        settings.sync_gradients
+    let forward = match call {
+        Call::Train { feeds, .. } => Forward::Training { no_sync: feeds.len() > 1 },
+        Call::Forward(_) => Forward::Training { no_sync: false },
+        Call::Eval(eval) => Forward::Eval(*eval),
     };
-    let sent = match settings.strategy {
-        Strategy::Ddp => wrapped && settings.broadcast_buffers && replicas.broadcast_next,
-        Strategy::DataParallel => true,
-        Strategy::Gluon => false,
-    };
-    Ok(sent || replicas.state.runs(|name| name.component() == Component::Statistics)?.len() == 1)
+    let mut replicas = replicas.clone();
+    job.before_forward(&mut replicas, forward);
+    shares_statistics(&replicas.state)
 }

@@ -7,12 +7,13 @@ use indexmap::IndexSet;
 
 use crate::Result;
 use crate::compare::{Difference, Gap, tolerance};
-use crate::engine::Replicas;
+use crate::engine::strategy::Owner;
+use crate::engine::{Replicas, TensorError};
 use crate::scenario::Job;
 use crate::state::{Array, Component, State};
 
 /// Each tensor that differs on a replica, in the order in which a step makes them.
-pub fn errors(job: &Job, [ours, theirs]: [&Replicas; 2]) -> Result<Vec<(f64, Difference)>> {
+pub fn errors(job: &Job, [ours, theirs]: [&Replicas; 2]) -> Result<Vec<TensorError>> {
     let mut found = Vec::new();
     if ours.broadcast_next != theirs.broadcast_next {
         let gap = Gap::Described("it is set on one side alone".into());
@@ -24,9 +25,7 @@ pub fn errors(job: &Job, [ours, theirs]: [&Replicas; 2]) -> Result<Vec<(f64, Dif
     {
         for name in ours.keys().chain(theirs.keys()).collect::<IndexSet<_>>() {
             let part = name.component();
-            let is_own = replica == 0
-                || !job.first_replica_only()
-                || matches!(part, Component::Statistics | Component::Outputs);
+            let is_own = replica == 0 || job.strategy().owner(part) == Owner::EachReplica;
             let (error, gap) = match (ours.get(name), theirs.get(name)) {
                 (Some(a), Some(b)) if a.same(b)? => continue,
                 _ if !is_own => continue,
@@ -46,7 +45,8 @@ pub fn errors(job: &Job, [ours, theirs]: [&Replicas; 2]) -> Result<Vec<(f64, Dif
         Component::Gradients => 2,
         _ => 3,
     });
-    Ok(found)
+    let typed = |(relative_error, difference)| TensorError { relative_error, difference };
+    Ok(found.into_iter().map(typed).collect())
 }
 
 /// `gradient` is the largest magnitude in any gradient, and infinite where both sides overflowed.

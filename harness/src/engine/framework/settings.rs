@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::scenario::format::{Optimizer, Rule, Scheduler, Strategy, Weighting};
+use crate::scenario::format::{Optimizer, Rule, Scheduler, Weighting};
 use crate::scenario::{Job, Plan};
 
 /// How many processes a job's replicas are spread over.
 pub fn processes(job: &Job) -> usize {
-    if job.settings.strategy == Strategy::Ddp { job.settings.gpus } else { 1 }
+    if job.strategy().is_distributed() { job.settings.gpus } else { 1 }
 }
 
 pub fn of_plan(plan: &Plan, gpus: &[usize]) -> Value {
@@ -32,7 +32,7 @@ fn of_job(plan: &Plan, job: &Job) -> Value {
     });
     json!({
         "replicas": settings.gpus,
-        "distributed": settings.strategy == Strategy::Ddp,
+        "distributed": job.strategy().is_distributed(),
         "own_split": settings.split.is_some(),
         "statistics_group": job.statistics_group,
         "pytorch_sync_gradient": job.pytorch_sync_gradient(),

@@ -1,8 +1,9 @@
 //! Evaluation, in which no replica waits for another.
 
 use super::samples::{Samples, Scores, mean};
-use super::{Native, enter, holding, shares_statistics};
+use super::{Native, holding, shares_statistics};
 use crate::Result;
+use crate::engine::strategy::Forward;
 use crate::engine::{Replicas, Spread, Trace};
 use crate::model::{Declared, Held, Layer, Layout, Mode, Pass};
 use crate::scenario::Job;
@@ -29,7 +30,7 @@ impl Native<'_> {
         eval: Eval,
         trace: Trace,
     ) -> Result<()> {
-        enter(job, replicas, eval.wrapped && !eval.ema, false);
+        job.before_forward(replicas, Forward::Eval(eval));
         let (state, count) = (&mut replicas.state, self.evaluation_samples().count());
         let key: fn(&Declared) -> &Name =
             if eval.ema { |declared| &declared.ema_key } else { |declared| &declared.model_key };
@@ -114,9 +115,9 @@ impl Native<'_> {
                 statistics_group: 1,
                 gradient_group: 1,
             };
-            let mut pass = Pass::new(model, mode, layout, vec![held.to_vec()]);
+            let mut pass = Pass::new(&model.tensors, mode, layout, vec![held.to_vec()]);
             pass.trace = (traced && layers.is_none()).then(Vec::new);
-            pass.fetch_parameters(model)?;
+            pass.fetch_parameters(&model.tensors)?;
             let x = samples.inputs(&pass, chunk)?;
             let (y, _) = model.layers.forward(&mut pass, x, false)?;
             let more = samples.score(job.settings.loss, &pass, chunk, &y, None)?.0.read([])?;

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 
 use replicheck_kernels::{Device, Tensor};
 
-use crate::model::{Declared, Held, Model, Role};
+use crate::model::{Declared, Held, Model};
 use crate::state::{Array, DType, Name, State, Tensors, resident};
 use crate::{Error, Result};
 
@@ -44,11 +44,13 @@ pub fn tensor<'a>(tensors: &'a Tensors, name: &str) -> Result<&'a Tensor> {
 
 /// One replica's model, or its averaged copy, by slot.
 pub fn hold(model: &Model, tensors: &Tensors, key: fn(&Declared) -> &Name) -> Result<Vec<Held>> {
-    let held = |declared: &Declared| match declared.role {
-        Role::Counter => tensors
+    let held = |declared: &Declared| {
+        if !declared.is_counter() {
+            return Ok(Held::Floats(tensor(tensors, key(declared))?.clone()));
+        }
+        tensors
             .get(key(declared))
-            .map_or(Ok(Held::Absent), |count| Ok(Held::Count(count.number()? as i64))),
-        _ => Ok(Held::Floats(tensor(tensors, key(declared))?.clone())),
+            .map_or(Ok(Held::Absent), |count| Ok(Held::Count(count.number()? as i64)))
     };
     model.tensors.iter().map(held).collect()
 }
@@ -59,7 +61,7 @@ pub fn release(model: &Model, held: &[Vec<Held>], state: &mut State) {
         .tensors
         .iter()
         .enumerate()
-        .filter(|(_, declared)| matches!(declared.role, Role::Statistic | Role::Counter));
+        .filter(|(_, declared)| !declared.is_parameter() && !declared.fixed);
     for (slot, declared) in moving {
         let mut first = 0;
         for alike in held.chunk_by(|a, b| a[slot].is(&b[slot])) {

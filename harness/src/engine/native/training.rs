@@ -4,12 +4,13 @@ use replicheck_kernels::Tensor;
 use replicheck_kernels::collective::add;
 
 use super::samples::{PendingScores, mean};
-use super::{Native, enter, holding, on_devices, shares_statistics, update};
+use super::{Native, holding, on_devices, shares_statistics, update};
 use crate::Result;
+use crate::engine::strategy::Forward;
 use crate::engine::{Feed, Replicas, Spread, Trace};
 use crate::model::{Layer, Layout, Mode, Pass};
 use crate::scenario::Job;
-use crate::scenario::format::{HalfType, Strategy};
+use crate::scenario::format::HalfType;
 use crate::state::history::PassTrace;
 use crate::state::{Array, Component, DType, State, names, resident};
 
@@ -30,7 +31,7 @@ impl Native<'_> {
         feed: &Feed,
         trace: Trace,
     ) -> Result<()> {
-        enter(job, replicas, job.settings.sync_gradients, true);
+        job.before_forward(replicas, Forward::Training { no_sync: false });
         let (_, scores) = self.pass(job, replicas, feed, None, trace)?;
         read_results(replicas, feed, &scores)
     }
@@ -52,7 +53,7 @@ impl Native<'_> {
         let weighting = Weighting { scales: scales.collect::<Result<_>>()?, overflow_on };
         let (mut sums, mut last) = (Gradients::new(), None);
         for (index, feed) in feeds.iter().enumerate() {
-            enter(job, replicas, job.settings.sync_gradients, index + 1 == feeds.len());
+            job.before_forward(replicas, Forward::Training { no_sync: index + 1 < feeds.len() });
             let (gradients, scores) =
                 self.pass(job, replicas, feed, Some(&weighting), trace.as_deref_mut())?;
             sums = if index == 0 { gradients } else { accumulated(sums, gradients)? };
@@ -78,7 +79,7 @@ impl Native<'_> {
             trainable: if weighting.is_some() { &job.trainable } else { &[] },
             autocast: settings.autocast.map(HalfType::precision),
             unbiased_variance: job.unbiased_variance(),
-            statistics_move_in_backward: settings.strategy == Strategy::Gluon,
+            statistics_move_in_backward: job.batch_norm_rules().updates_in_backward,
             pytorch_sync_gradient: job.pytorch_sync_gradient(),
             dropout: &|layer, p, width| feed.mask(layer, p, width),
         };
@@ -94,11 +95,11 @@ impl Native<'_> {
             .replicas
             .iter()
             .map(|tensors| holding::hold(model, tensors, |declared| &declared.model_key));
-        let mut pass = Pass::new(model, mode, layout, held.collect::<Result<_>>()?);
+        let mut pass = Pass::new(&model.tensors, mode, layout, held.collect::<Result<_>>()?);
         pass.trace = trace.is_some().then(Vec::new);
         let shared_statistics = trace.is_some() && shares_statistics(&replicas.state)?;
 
-        pass.fetch_parameters(model)?;
+        pass.fetch_parameters(&model.tensors)?;
         let x = self.training.inputs(&pass, &feed.samples)?;
         let (y, backward) = model.layers.forward(&mut pass, x, false)?;
         let weights = weighting

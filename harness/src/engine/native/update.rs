@@ -7,9 +7,9 @@ use super::holding::tensor;
 use super::optimizer;
 use crate::Result;
 use crate::engine::Replicas;
-use crate::model::{Model, Role};
+use crate::model::Model;
 use crate::scenario::Job;
-use crate::scenario::format::{Ema, GradScaler, Strategy};
+use crate::scenario::format::{Ema, GradScaler};
 use crate::state::{Array, Changes, Component, DType, Name, State, Tensors, names, resident};
 
 pub fn after_backward(model: &Model, job: &Job, replicas: &mut Replicas) -> Result<()> {
@@ -18,9 +18,7 @@ pub fn after_backward(model: &Model, job: &Job, replicas: &mut Replicas) -> Resu
         matches!(name.component(), Parameters | Optimizer | Scheduler | Scaler | Gradients)
     };
     replicas.state.update(reads, |tensors| step(model, job, tensors))?;
-    if std::mem::take(&mut replicas.new_trainer) && job.settings.strategy == Strategy::Gluon {
-        replicas.state.broadcast(|name| name.component().is_model());
-    }
+    job.strategy().after_step(replicas);
     job.settings.ema.as_ref().map_or(Ok(()), |ema| average(model, ema, &mut replicas.state))
 }
 
@@ -108,7 +106,7 @@ fn rescaled(scaler: &GradScaler, tensors: &Tensors, finite: bool) -> Result<Chan
 
 fn average(model: &Model, ema: &Ema, state: &mut State) -> Result<()> {
     let (parameters, buffers): (Vec<_>, Vec<_>) =
-        model.tensors.iter().partition(|declared| declared.role == Role::Parameter);
+        model.tensors.iter().partition(|declared| declared.is_parameter());
     let reads = |name: &Name| {
         matches!(name.component(), Component::Parameters | Component::Ema)
             && !name.role().is_statistic()

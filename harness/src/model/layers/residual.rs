@@ -2,50 +2,14 @@
 
 use replicheck_kernels::Map;
 use replicheck_kernels::collective::Batch;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::LayerKeys;
 use crate::Result;
-use crate::model::{Backward, Builder, Chain, Layer, Pass};
-use crate::support::keys::{self, Checked, Problem, Within};
-
-/// shortcut(x) + scale · body(x).
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ResidualKeys {
-    /// The main path.
-    body: Vec<LayerKeys>,
-    /// The other path. Default: the input as it is.
-    #[serde(default)]
-    shortcut: Vec<LayerKeys>,
-    /// What the body's output is multiplied by. Default: 1.
-    scale: Option<f64>,
-}
+use crate::model::{Backward, Chain, Layer, Pass};
 
 pub struct Residual {
-    body: Chain,
-    shortcut: Chain,
-    scale: f32,
-}
-
-impl ResidualKeys {
-    pub fn build(&self, builder: &mut Builder) -> Checked<Residual> {
-        let scale = self.scale.unwrap_or(1.0) as f32;
-        keys::require(scale.is_finite(), "scale", "be a finite number")?;
-        let input = builder.shape.clone();
-        let body = builder.chain(&self.body).within("body")?;
-        let output = std::mem::replace(&mut builder.shape, input);
-        let shortcut = builder.chain(&self.shortcut).within("shortcut")?;
-        if builder.shape != output {
-            let Builder { name, shape, .. } = builder;
-            let message = format!(
-                "the body of `{name}` gives {output:?} and its shortcut {shape:?}, which cannot be added"
-            );
-            return Err(Problem::at("type", message));
-        }
-        Ok(Residual { body, shortcut, scale })
-    }
+    pub body: Chain,
+    pub shortcut: Chain,
+    pub scale: f32,
 }
 
 impl Layer for Residual {

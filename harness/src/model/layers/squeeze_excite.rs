@@ -2,46 +2,12 @@
 
 use replicheck_kernels::collective::{Batch, scale_planes, sums};
 use replicheck_kernels::{Map, Planes};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::Kind;
-use super::activation::{ReluKeys, SigmoidKeys};
-use super::global_avg_pool::GlobalAvgPoolKeys;
-use super::linear::LinearKeys;
 use crate::Result;
-use crate::model::{Backward, Builder, Chain, Layer, Pass};
-use crate::support::keys::{self, Checked};
-
-/// x · sigmoid(fc2(relu(fc1(channel means)))), with the linear layers `NAME.fc1` and `NAME.fc2`.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SqueezeExciteKeys {
-    /// The features between the two linear layers.
-    hidden: usize,
-}
+use crate::model::{Backward, Chain, Layer, Pass};
 
 pub struct SqueezeExcite {
-    gate: Chain,
-}
-
-impl SqueezeExciteKeys {
-    pub fn build(&self, builder: &mut Builder) -> Checked<SqueezeExcite> {
-        let linear = |out| Kind::Linear(LinearKeys { out, bias: true, weight_norm: false });
-        let parts = [
-            ("pool", Kind::GlobalAvgPool(GlobalAvgPoolKeys {})),
-            ("fc1", linear(keys::count("hidden", self.hidden)?)),
-            ("relu", Kind::Relu(ReluKeys {})),
-            ("fc2", linear(builder.shape[0])),
-            ("sigmoid", Kind::Sigmoid(SigmoidKeys {})),
-        ];
-        let shape = builder.shape.clone();
-        let links =
-            parts.iter().map(|(part, kind)| builder.link(format!("{}.{part}", builder.name), kind));
-        let gate = Chain(links.collect::<Checked<_>>()?);
-        builder.shape = shape;
-        Ok(SqueezeExcite { gate })
-    }
+    pub gate: Chain,
 }
 
 impl Layer for SqueezeExcite {

@@ -7,7 +7,7 @@ use replicheck_kernels::order::Leaves;
 use replicheck_kernels::{self as kernels, Conv, Kernel, Map, Planes, Tensor};
 
 use crate::Result;
-use crate::model::{Backward, Builder, Layer, Pass, Role, Slot, Start};
+use crate::model::{Backward, Builder, Layer, Pass, Slot, Start};
 use crate::support::keys::Checked;
 
 #[derive(Clone, Copy)]
@@ -35,9 +35,8 @@ impl Weighted {
         let drawn = Start::Uniform {
             fan_in: shape[1..].iter().fold(1, |product, &size| size.saturating_mul(product)),
         };
-        let mut parameter = |name: &str, shape: &[usize], start| {
-            builder.declare(name, shape, Role::Parameter, start)
-        };
+        let mut parameter =
+            |name: &str, shape: &[usize], start| builder.declare(name, shape, start);
         let plain = (!weight_norm).then(|| parameter("weight", shape, drawn)).transpose()?;
         let bias = bias.then(|| parameter("bias", &shape[..1], drawn)).transpose()?;
         let weight = match plain {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::model::{Declared, Model, Normalizer, Role, Slot};
-use crate::scenario::format::{
-    Loss, Sharing, Strategy, SyncGradient, Training, Variance, Weighting,
-};
-use crate::state::{Array, DType, Name, State, Tensors, names};
+use crate::engine::strategy::{self, Forward, Owner, Strategy};
+use crate::engine::{BatchNormRules, Replicas};
+use crate::model::{Declared, Model, Normalizer, Slot};
+use crate::scenario::format::{Loss, Sharing, SyncGradient, Training, Variance, Weighting};
+use crate::state::{Array, Component, DType, Name, State, Tensors, names};
 use crate::support::keys::{self, Checked, MAX_ELEMENTS, Problem};
 use crate::{Error, Result};
 
@@ -65,17 +65,16 @@ impl Job {
                 format_args!("add up to the batch, {batch}, and adds up to {total}"),
             )?;
         }
+        let strategy = strategy::of(settings.strategy);
         let statistics_group = match settings.sync_batch_norm {
-            Sharing::All(true) if settings.strategy == Strategy::Ddp => gpus,
-            Sharing::Groups(size) if settings.strategy == Strategy::Ddp => size.min(gpus),
+            Sharing::All(true) if strategy.is_distributed() => gpus,
+            Sharing::Groups(size) if strategy.is_distributed() => size.min(gpus),
             _ => 1,
         };
         let groups = format_args!("divide the {gpus} replicas of `{name}` into whole groups");
         keys::require(gpus.is_multiple_of(statistics_group), "sync_batch_norm", groups)?;
-        if let Some(layer) = model
-            .normalizers
-            .iter()
-            .find(|layer| layer.cumulative && settings.strategy == Strategy::Gluon)
+        if let Some(layer) = model.normalizers.iter().find(|layer| layer.cumulative)
+            && !strategy.framework().batch_norm().counts_batches
         {
             return Err(Problem::at(
                 "strategy",
@@ -86,9 +85,8 @@ impl Job {
             ));
         }
 
-        let parameters: Vec<Slot> = (0..model.tensors.len())
-            .filter(|&slot| model.tensors[slot].role == Role::Parameter)
-            .collect();
+        let parameters: Vec<Slot> =
+            (0..model.tensors.len()).filter(|&slot| model.tensors[slot].is_parameter()).collect();
         let parameter_names: Vec<&str> =
             parameters.iter().map(|&slot| &*model.tensors[slot].name).collect();
         settings.frozen.check("frozen", &parameter_names)?;
@@ -105,7 +103,7 @@ impl Job {
         let trainable: Vec<bool> = model
             .tensors
             .iter()
-            .map(|tensor| tensor.role == Role::Parameter && !settings.frozen.matches(&tensor.name))
+            .map(|tensor| tensor.is_parameter() && !settings.frozen.matches(&tensor.name))
             .collect();
         let kept: Vec<&str> = settings
             .optimizer
@@ -137,17 +135,17 @@ impl Job {
 
     fn list_tensors(&mut self, model: &Model) {
         use DType::{F32, F64, I64};
+        let counts = self.batch_norm_rules().counts_batches;
         let mut list = |name: &Name, dtype, shape: &[usize]| {
-            _ = self.catalogue.insert(name.clone(), Form { dtype, shape: shape.to_vec() })
+            self.catalogue.insert(name.clone(), Form { dtype, shape: shape.to_vec() });
         };
-        let counts = self.settings.strategy != Strategy::Gluon;
-        let held = || model.tensors.iter().filter(|tensor| counts || tensor.role != Role::Counter);
-        let dtype = |role| if role == Role::Counter { I64 } else { F32 };
-        held().for_each(|tensor| list(&tensor.model_key, dtype(tensor.role), &tensor.shape));
+        let held = || model.tensors.iter().filter(|tensor| counts || !tensor.is_counter());
+        let dtype = |tensor: &Declared| if tensor.is_counter() { I64 } else { F32 };
+        held().for_each(|tensor| list(&tensor.model_key, dtype(tensor), &tensor.shape));
         for (tensor, keys) in model.tensors.iter().zip(&self.optimizer_keys) {
-            keys.iter().for_each(|key| {
-                list(key, F32, if key.ends_with(".step") { &[] } else { &tensor.shape })
-            });
+            for key in keys {
+                list(key, F32, if key.role().is_counter() { &[] } else { &tensor.shape });
+            }
         }
         list(&names::RATE.into(), F64, &[]);
         list(&names::SCHEDULED.into(), I64, &[]);
@@ -156,23 +154,22 @@ impl Job {
             list(&names::GROWTH.into(), I64, &[]);
         }
         if self.settings.ema.is_some() {
-            held().for_each(|tensor| list(&tensor.ema_key, dtype(tensor.role), &tensor.shape));
+            held().for_each(|tensor| list(&tensor.ema_key, dtype(tensor), &tensor.shape));
             list(&names::AVERAGED.into(), I64, &[]);
         }
-        [names::STREAM, names::DRAWS, names::EPOCH, names::POSITION]
-            .into_iter()
-            .for_each(|name| list(&name.into(), I64, &[]));
+        for name in [names::STREAM, names::DRAWS, names::EPOCH, names::POSITION] {
+            list(&name.into(), I64, &[]);
+        }
         list(&names::OUTPUT.into(), F32, &model.output);
         list(&names::LOSS.into(), F32, &[]);
         if self.settings.loss == Loss::CrossEntropy {
             list(&names::ACCURACY.into(), F32, &[]);
         }
-        model
-            .tensors
-            .iter()
-            .zip(&self.trainable)
-            .filter(|(_, trains)| **trains)
-            .for_each(|(tensor, _)| list(&tensor.grad_key, F32, &tensor.shape));
+        for (tensor, &trainable) in model.tensors.iter().zip(&self.trainable) {
+            if trainable {
+                list(&tensor.grad_key, F32, &tensor.shape);
+            }
+        }
     }
 
     /// Puts a replica's tensors back in the catalogue's order.
@@ -183,18 +180,27 @@ impl Job {
         }
     }
 
-    /// Whether replica 0 alone is state, and the others are its passing copies.
-    pub fn first_replica_only(&self) -> bool {
-        self.settings.strategy == Strategy::DataParallel
+    pub fn strategy(&self) -> &'static dyn Strategy {
+        strategy::of(self.settings.strategy)
     }
 
-    /// The replicas that are state: what a save, a copy and another job see of this one.
+    pub fn batch_norm_rules(&self) -> BatchNormRules {
+        self.strategy().framework().batch_norm()
+    }
+
+    pub fn before_forward(&self, replicas: &mut Replicas, forward: Forward) {
+        self.strategy().before_forward(&self.settings, replicas, forward);
+    }
+
+    /// Whether only replica 0 has a model of its own, and the others are temporary copies.
+    pub fn first_replica_only(&self) -> bool {
+        self.strategy().owner(Component::Parameters) == Owner::FirstReplica
+    }
+
+    /// The state without temporary copies: what a save, a copy and another job see.
     pub fn lasting(&self, state: &State) -> State {
-        State {
-            replicas: state.replicas
-                [..if self.first_replica_only() { 1 } else { state.replicas.len() }]
-                .to_vec(),
-        }
+        let count = if self.first_replica_only() { 1 } else { state.replicas.len() };
+        State { replicas: state.replicas[..count].to_vec() }
     }
 
     /// A tensor of the catalogue, which may not have been made yet.
@@ -209,15 +215,12 @@ impl Job {
     }
 
     pub fn averages_gradients(&self) -> bool {
-        self.settings.strategy != Strategy::Ddp || self.settings.sync_gradients
+        !self.strategy().is_distributed() || self.settings.sync_gradients
     }
 
     pub fn unbiased_variance(&self) -> bool {
-        self.settings
-            .running_variance
-            .map_or(self.settings.strategy != Strategy::Gluon, |variance| {
-                variance == Variance::Unbiased
-            })
+        let default = self.batch_norm_rules().unbiased_variance;
+        self.settings.running_variance.map_or(default, |variance| variance == Variance::Unbiased)
     }
 
     pub fn pytorch_sync_gradient(&self) -> bool {
@@ -244,23 +247,16 @@ impl Job {
 
     /// Each replica's part of a batch of so many samples.
     pub fn parts(&self, samples: usize) -> Vec<usize> {
-        let gpus = self.settings.gpus;
-        let chunk = samples.div_ceil(gpus);
         match &self.settings.split {
             Some(split) if samples == self.batch => split.clone(),
-            _ if self.first_replica_only() => (0..gpus)
-                .map(|replica| samples.saturating_sub(replica * chunk).min(chunk))
-                .collect(),
-            _ => (0..gpus)
-                .map(|replica| samples / gpus + usize::from(replica < samples % gpus))
-                .collect(),
+            _ => self.strategy().split(samples, self.settings.gpus),
         }
     }
 
     /// For each replica, what its samples' losses are divided by in the gradient.
     pub fn divisors(&self, parts: &[usize]) -> Vec<f64> {
-        let Training { gpus, accumulate, strategy, loss_weighting, .. } = self.settings;
-        let by_replica = strategy == Strategy::Ddp && loss_weighting == Weighting::Replicas;
+        let Training { gpus, accumulate, loss_weighting, .. } = self.settings;
+        let by_replica = self.strategy().is_distributed() && loss_weighting == Weighting::Replicas;
         let (whole, alone) = (parts.iter().sum(), if self.averages_gradients() { 1 } else { gpus });
         let divisor = |&part: &usize| {
             (if by_replica { part * gpus } else { whole } * accumulate) as f64 / alone as f64
@@ -282,7 +278,7 @@ impl Job {
             return Ok(());
         };
         let group = if training { self.statistics_group } else { 1 };
-        let accepted = self.settings.strategy == Strategy::Gluon && !self.unbiased_variance();
+        let accepted = !self.batch_norm_rules().refuses_one_value && !self.unbiased_variance();
         let alone = parts.chunks(group).position(|parts| parts.iter().sum::<usize>() == 1);
         match alone.filter(|_| !accepted) {
             None => Ok(()),
@@ -296,16 +292,16 @@ impl Job {
         }
     }
 
-    /// Keys that are set, and that the job's strategy has no use for.
-    pub fn idle_keys(&self) -> Vec<&'static str> {
-        let Training { strategy, sync_batch_norm, sync_gradients, .. } = self.settings;
+    /// Keys that are set, and that the job's strategy does not use.
+    pub fn unused_keys(&self) -> Vec<&'static str> {
+        let Training { sync_batch_norm, sync_gradients, .. } = self.settings;
         let set = [
             ("sync_batch_norm", sync_batch_norm != Sharing::All(false)),
             ("sync_batch_norm_gradient", self.settings.sync_batch_norm_gradient.is_some()),
             ("sync_gradients", !sync_gradients),
         ];
         set.into_iter()
-            .filter(|(_, set)| *set && strategy != Strategy::Ddp)
+            .filter(|(_, set)| *set && !self.strategy().is_distributed())
             .map(|(key, _)| key)
             .collect()
     }

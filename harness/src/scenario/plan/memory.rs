@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use super::{Job, Plan, PlannedEntry, PlannedKind};
-use crate::model::Role;
 use crate::scenario::format::Training;
 use crate::support::keys::Checked;
 use crate::support::memory::require_memory;
@@ -60,11 +59,7 @@ pub fn check(plan: &Plan) -> Checked<u64> {
 fn job_bytes(plan: &Plan, job: &Job) -> f64 {
     let Training { gpus, ema, optimizer, seed_per_replica, init_sync, .. } = &job.settings;
     let elements = |parameters: bool| {
-        let chosen = plan
-            .model
-            .tensors
-            .iter()
-            .filter(|tensor| (tensor.role == Role::Parameter) == parameters);
+        let chosen = plan.model.tensors.iter().filter(|tensor| tensor.is_parameter() == parameters);
         chosen.map(|tensor| tensor.elements() as f64).sum::<f64>()
     };
     // Replicas share equal tensors. A step keeps the old tensors until it has the new ones.

@@ -1,7 +1,7 @@
 //! What a fresh job holds.
 
 use super::{Job, Plan};
-use crate::model::{Declared, Model, Role, Start};
+use crate::model::{Declared, Model, Start};
 use crate::scenario::ScenarioText;
 use crate::scenario::format::ModelKeys;
 use crate::state::Role::BatchCount;
@@ -33,7 +33,7 @@ fn weights(model: &Model, source: &ScenarioText, file: &str) -> Checked<Tensors>
     let missing = model
         .tensors
         .iter()
-        .filter(|tensor| tensor.role != Role::Counter && !found.contains_key(&tensor.model_key));
+        .filter(|tensor| !tensor.is_counter() && !found.contains_key(&tensor.model_key));
     let missing: Vec<&str> = missing.map(|tensor| &*tensor.name).collect();
     let known = |name: &Name| {
         name.role() == BatchCount || model.tensors.iter().any(|tensor| tensor.model_key == *name)

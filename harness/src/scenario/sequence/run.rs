@@ -7,9 +7,8 @@ use super::actions::{Action, Checkpoint, Executor, LoadSource, Performed};
 use super::checks::{self, Target};
 use super::journal::{JobState, Journal};
 use super::recorder::Recorder;
-use crate::compare::Verdict;
-use crate::engine::{Engine, against_cpu};
-use crate::finding::{Check, Finding};
+use crate::engine::{CrossCheck, Engine};
+use crate::finding::Check;
 use crate::scenario::format::Compare;
 use crate::scenario::snapshot::Record;
 use crate::scenario::{Origin, Plan, PlannedEntry, PlannedKind};
@@ -66,7 +65,7 @@ const MAX_CHARTS: usize = 24;
 
 pub fn run(plan: &Plan, engine: &dyn Engine, extras: Extras, progress: &dyn Progress) -> Outcome {
     let idle = plan.jobs.iter().flat_map(|job| {
-        job.idle_keys().into_iter().map(move |key| {
+        job.unused_keys().into_iter().map(move |key| {
             format!("`{key}` does nothing in `{}`: it is a key of the `ddp` strategy", job.name)
         })
     });
@@ -111,7 +110,8 @@ impl<'a> Run<'a> {
                 &current.replicas.state,
             )?;
         }
-        self.checks.extend(self.recorder.journal.executor.engine.checks());
+        self.checks
+            .extend(self.recorder.journal.executor.engine.cross_check().map(checks::against));
         self.recorder.record.is_complete = true;
         Ok(())
     }
@@ -119,9 +119,11 @@ impl<'a> Run<'a> {
     /// Gives an error its place in the file. A device that diverges from the CPU is a finding instead.
     fn locate_error(&mut self, error: Error) -> Option<Error> {
         let Some(entry) = self.running else { return Some(error) };
-        if !error.is_divergence() {
+        let Some(CrossCheck::Cpu { divergence: Some(divergence) }) =
+            self.recorder.journal.executor.engine.cross_check()
+        else {
             return Some(error.reworded(|message| self.plan.source.describe(&entry.path, message)));
-        }
+        };
         let latest =
             self.recorder.journal.moments().last().filter(|moment| moment.entry == entry.number);
         let latest = latest.or(self
@@ -131,11 +133,9 @@ impl<'a> Run<'a> {
             .map(|current| &self.recorder.journal.moments()[current.moment]));
         let place = latest
             .map(|moment| format!("after {} training steps of `{}`, ", moment.step, moment.job));
-        let finding = Finding {
-            notes: vec![format!("{}{error}", place.unwrap_or_default())],
-            ..Finding::new(Verdict::Different)
-        };
-        self.add(entry, against_cpu(finding));
+        let layer = error.layer().map(|layer| format!("in `{layer}`, "));
+        let note = place.into_iter().chain(layer).chain([divergence]).collect();
+        self.add(entry, checks::against_cpu(Some(note)));
         None
     }
 

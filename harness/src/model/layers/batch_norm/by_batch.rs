@@ -9,8 +9,8 @@ use replicheck_kernels::collective::{Batch, add, apply};
 use replicheck_kernels::order::Leaves;
 use replicheck_kernels::{self as kernels, Groups, Kernel, Map, Tensor};
 
+use super::common::{BatchNorm, Used};
 use super::running::Measured;
-use super::{BatchNorm, Used};
 use crate::Result;
 use crate::model::pass::Run;
 use crate::model::{Backward, Pass};

@@ -3,7 +3,8 @@
 use replicheck_kernels::collective::Batch;
 use replicheck_kernels::{Map, Tensor};
 
-use super::{BatchNorm, Running, Used};
+use super::common::{BatchNorm, Used};
+use super::running::Running;
 use crate::Result;
 use crate::model::{Backward, Pass};
 

@@ -2,16 +2,17 @@
 
 mod by_batch;
 mod by_running;
+mod common;
 mod running;
 
-use replicheck_kernels::collective::{Batch, apply};
-use replicheck_kernels::{self as kernels, Kernel, Planes, Tensor};
+use replicheck_kernels::collective::Batch;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::model::{Backward, Builder, Layer, Normalizer, Pass, Role, Slot, Start};
+use crate::model::{Backward, Builder, Layer, Normalizer, Pass, Start};
 use crate::support::keys::{self, Checked};
+use common::BatchNorm;
 use running::Running;
 
 /// Batch normalisation over the first axis of a sample.
@@ -55,19 +56,6 @@ enum Cumulative {
     Cumulative,
 }
 
-#[derive(Clone, Copy)]
-pub struct BatchNorm {
-    channels: usize,
-    size: usize,
-    eps: f32,
-    weight: Option<Slot>,
-    bias: Option<Slot>,
-    running: Option<Running>,
-    fixed: bool,
-    /// Whether it does the work of a ReLU that follows it.
-    relu: bool,
-}
-
 impl BatchNormKeys {
     pub fn build(&self, builder: &mut Builder) -> Checked<BatchNorm> {
         let Self { affine, track_running_stats: tracks, use_running_stats: fixed, .. } = *self;
@@ -85,17 +73,15 @@ impl BatchNormKeys {
             Momentum::Cumulative(_) => None,
         };
         let (channels, size) = builder.planes();
-        let mut declare =
-            |name, role, value| builder.declare(name, &[channels], role, Start::Constant(value));
-        let weight = affine.then(|| declare("weight", Role::Parameter, 1.0)).transpose()?;
-        let bias = affine.then(|| declare("bias", Role::Parameter, 0.0)).transpose()?;
+        let mut declare = |name, value| builder.declare(name, &[channels], Start::Constant(value));
+        let weight = affine.then(|| declare("weight", 1.0)).transpose()?;
+        let bias = affine.then(|| declare("bias", 0.0)).transpose()?;
         let mut running = None;
         if tracks {
-            let role = if fixed { Role::FixedStatistic } else { Role::Statistic };
-            let (mean, variance) =
-                (declare("running_mean", role, 0.0)?, declare("running_var", role, 1.0)?);
-            let counter =
-                builder.declare("num_batches_tracked", &[], Role::Counter, Start::Constant(0.0))?;
+            let (mean, variance) = (declare("running_mean", 0.0)?, declare("running_var", 1.0)?);
+            builder.tensors[mean].fixed = fixed;
+            builder.tensors[variance].fixed = fixed;
+            let counter = builder.declare("num_batches_tracked", &[], Start::Constant(0.0))?;
             running = Some(Running { mean, variance, counter, momentum });
         }
         builder.normalizers.push(Normalizer {
@@ -106,102 +92,6 @@ impl BatchNormKeys {
             batch_statistics_in_evaluation: !tracks,
         });
         Ok(BatchNorm { channels, size, eps, weight, bias, running, fixed, relu: false })
-    }
-}
-
-/// What one shard normalises with: one row of means and of inverse deviations for each of its groups.
-struct Used {
-    mean: Tensor,
-    inverse_std: Tensor,
-    gamma: Tensor,
-    beta: Tensor,
-}
-
-impl Used {
-    /// The inputs of a BatchNorm kernel.
-    fn after<'a>(&'a self, batches: &[&'a Tensor]) -> Vec<&'a Tensor> {
-        [batches, &[&self.mean, &self.inverse_std, &self.gamma, &self.beta]].concat()
-    }
-}
-
-impl BatchNorm {
-    fn planes(&self, samples: usize) -> Planes {
-        Planes { samples, channels: self.channels, size: self.size }
-    }
-
-    fn constant(&self, beside: &Tensor, value: f32) -> kernels::Result<Tensor> {
-        beside.device().upload(&vec![value; self.channels])
-    }
-
-    /// A shard's γ and β.
-    fn affine(&self, pass: &Pass, shard: usize, beside: &Tensor) -> kernels::Result<[Tensor; 2]> {
-        let of = |slot: Option<Slot>, neutral: f32| match slot {
-            Some(slot) => Ok(pass.shared(shard, slot).clone()),
-            None => self.constant(beside, neutral),
-        };
-        Ok([of(self.weight, 1.0)?, of(self.bias, 0.0)?])
-    }
-
-    fn normalize(&self, x: &Tensor, used: &Used) -> kernels::Result<Tensor> {
-        let planes = self.planes(x.len() / (self.channels * self.size));
-        apply(Kernel::Normalize { planes, relu: self.relu }, &used.after(&[x]))
-    }
-
-    /// dγ and dβ as plain sums over samples, for where the backward's own sums cover other samples
-    /// than the gradient does. Each shard has one row of statistics, and no ReLU is joined.
-    fn gradients_by_sample(
-        &self,
-        pass: &mut Pass,
-        dy: &Batch,
-        x: &Batch,
-        used: &[Used],
-    ) -> Result<()> {
-        pass.set_gradient(self.bias, |_, group| {
-            dy.channel_sums(group.samples.clone(), self.channels, None)
-        })?;
-        if self.weight.is_some_and(|slot| pass.trains(slot)) {
-            let standardized = x.transform(|shard, piece, _| {
-                self.normalize(piece, &self.standardizing(&used[shard])?)
-            })?;
-            pass.set_gradient(self.weight, |_, group| {
-                dy.channel_sums(group.samples.clone(), self.channels, Some(&standardized))
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Whether replicas that share batch statistics have their own γ, β or gradients.
-    fn has_unlike_partners(&self, pass: &Pass) -> bool {
-        let parted = [self.weight, self.bias]
-            .into_iter()
-            .flatten()
-            .any(|slot| pass.parts_within_a_group(slot));
-        parted || pass.layout.statistics_group > pass.layout.gradient_group
-    }
-
-    /// Each channel of `x` times `inverse_std` and `gamma`.
-    fn scale(&self, x: &Tensor, inverse_std: &Tensor, gamma: &Tensor) -> kernels::Result<Tensor> {
-        let zero = self.constant(x, 0.0)?;
-        self.normalize(
-            x,
-            &Used {
-                mean: zero.clone(),
-                inverse_std: inverse_std.clone(),
-                gamma: gamma.clone(),
-                beta: zero,
-            },
-        )
-    }
-
-    /// The statistics that a shard used, without its γ and β.
-    fn standardizing(&self, used: &Used) -> kernels::Result<Used> {
-        let (gamma, beta) = (self.constant(&used.mean, 1.0)?, self.constant(&used.mean, 0.0)?);
-        Ok(Used { mean: used.mean.clone(), inverse_std: used.inverse_std.clone(), gamma, beta })
-    }
-
-    /// The running statistics, if this pass normalises with them.
-    fn running_in_use(&self, pass: &Pass) -> Option<Running> {
-        self.running.filter(|_| self.fixed || !pass.mode.training)
     }
 }
 

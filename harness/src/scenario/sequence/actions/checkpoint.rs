@@ -3,7 +3,7 @@
 use crate::engine::Engine;
 use crate::model::Model;
 use crate::scenario::Job;
-use crate::scenario::format::{Copied, CopyModel, SaveKeys, SavedReplicas, Strategy};
+use crate::scenario::format::{Copied, CopyModel, SaveKeys, SavedReplicas};
 use crate::state::{Array, Component, DType, Name, State, Tensors, mean};
 use crate::{Error, Result};
 
@@ -53,7 +53,7 @@ impl Checkpoint {
         }
         let listed =
             job.optimizer_order.iter().map(|&slot| model.tensors[slot].name.clone()).collect();
-        Ok(Self { state, listed, counts_batches: job.settings.strategy != Strategy::Gluon })
+        Ok(Self { state, listed, counts_batches: job.batch_norm_rules().counts_batches })
     }
 
     pub fn copied(job: &Job, state: &State, how: &CopyModel) -> Self {

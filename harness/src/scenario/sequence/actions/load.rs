@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use super::Performed;
 use super::checkpoint::{Checkpoint, averaged};
 use crate::engine::Replicas;
-use crate::model::{Model, Role};
+use crate::model::Model;
 use crate::scenario::Job;
 use crate::scenario::format::{LoadKeys, Matching, Reduction};
 use crate::state::Role::BatchCount;
@@ -110,7 +110,7 @@ impl<'a> MatchedCheckpoint<'a> {
         let needed = model
             .tensors
             .iter()
-            .filter(|tensor| checkpoint.counts_batches || tensor.role != Role::Counter)
+            .filter(|tensor| checkpoint.counts_batches || !tensor.is_counter())
             .map(|tensor| &tensor.model_key);
         let missing: Vec<_> = needed
             .filter(|name| holds("model.") && job.catalogue.contains_key(*name) && is_missing(name))

@@ -12,10 +12,10 @@ pub use load::MatchedCheckpoint;
 pub use performed::Performed;
 
 use crate::Result;
+use crate::engine::strategy::Owner;
 use crate::engine::{Call, Engine, Replicas, Trace};
 use crate::scenario::format::{CopyModel, Eval, LoadKeys, Merging, Perturb, SaveKeys};
 use crate::scenario::{Job, Plan};
-use crate::state::Component;
 use crate::state::history::Event;
 use feeder::Feeder;
 
@@ -111,10 +111,9 @@ impl<'a> Executor<'a> {
             }
         };
         if job.first_replica_only() {
-            // The others are copies that keep only the buffers and outputs of their last forward.
-            replicas.state.broadcast(|name| {
-                !matches!(name.component(), Component::Statistics | Component::Outputs)
-            });
+            replicas
+                .state
+                .broadcast(|name| job.strategy().owner(name.component()) == Owner::FirstReplica);
         }
         replicas.state.replicas.iter_mut().for_each(|tensors| job.tidy(tensors));
         Ok(done)
