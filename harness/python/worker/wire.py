@@ -1,4 +1,4 @@
-"""The line to replicheck, and the messages on it. `engine/framework/wire.rs` is its other end."""
+"""The connection to replicheck, and its messages. The other end is `engine/framework/wire.rs`."""
 
 from __future__ import annotations
 
@@ -50,11 +50,11 @@ def decode(frame: bytearray) -> Message:
     return message
 
 
-class Line:
+class Connection:
     """Each way it carries a list of frames, one for each process that takes part in a call."""
 
     def __init__(self, processes: int) -> None:
-        port, secret = os.environ["REPLICHECK_LINE"].split()
+        port, secret = os.environ["REPLICHECK_CONNECTION"].split()
         connection = socket.create_connection(("127.0.0.1", int(port)))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._stream = connection.makefile("rwb")
@@ -77,5 +77,5 @@ class Line:
     def _read(self, size: int) -> bytearray:
         data = bytearray(size)
         if self._stream.readinto(data) < size:
-            raise EOFError("replicheck has closed the line")
+            raise EOFError("replicheck has closed the connection")
         return data

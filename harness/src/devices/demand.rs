@@ -32,7 +32,7 @@ impl Demand {
         }
     }
 
-    /// What the report says of `runs` that got less than the machine has.
+    /// The note about `runs` that did not get all the GPUs.
     pub fn note(self, runs: &str) -> Option<String> {
         let (taken, limit, more) = match self {
             Self::Cpu => ("the CPU", ONE_GPU_FROM, "a GPU"),

@@ -1,4 +1,4 @@
-//! What this machine offers, and whether each device gives the portable one's bits.
+//! What this machine offers, and whether each device gives the same bits as the portable one.
 
 use std::path::PathBuf;
 
@@ -19,21 +19,21 @@ use crate::{Progress, Result};
 pub struct DoctorOptions {
     /// The devices to check. `Auto` stands for the processor and every GPU.
     pub device: DeviceChoice,
-    /// The interpreter in which to look for frameworks, instead of the usual one.
+    /// The interpreter in which to look for frameworks, instead of the default one.
     pub python: Option<PathBuf>,
     /// Whether to time BatchNorm beside a copy.
     pub speed: bool,
 }
 
 /// A device to check.
-struct Subject {
+struct Target {
     device: Device,
     /// For a GPU, the same one with a stream of its own, on which small cases count as large.
     narrow: Option<Device>,
 }
 
 /// One kernel, or the copies, on one device.
-struct Trial {
+struct TestResult {
     device: Device,
     kernel: &'static str,
     cases: usize,
@@ -42,7 +42,7 @@ struct Trial {
 
 /// Lists the devices and frameworks found, and checks every kernel on each device.
 ///
-/// The report fails if a device parts from the portable one. A missing framework is no failure.
+/// The report fails if a device differs from the portable one. A missing framework is not a failure.
 ///
 /// # Errors
 /// Where a GPU that was asked for cannot be opened, a GPU has no memory left, or the interpreter
@@ -50,17 +50,17 @@ struct Trial {
 pub fn doctor(options: &DoctorOptions, progress: &dyn Progress) -> Result<Report> {
     let gpus = Gpus::open(&options.device)?;
     let frameworks = frameworks::listing(options.python.as_deref())?;
-    let subjects = subjects(&options.device, &gpus)?;
-    let devices: Vec<Device> = subjects.iter().map(|subject| subject.device.clone()).collect();
+    let targets = targets(&options.device, &gpus)?;
+    let devices: Vec<Device> = targets.iter().map(|target| target.device.clone()).collect();
 
-    let mut trials = kernel_trials(&subjects, progress)?;
-    trials.extend(copy_trials(&subjects, &gpus)?);
-    let passed = trials.iter().all(|trial| trial.failure.is_none());
+    let mut results = test_kernels(&targets, progress)?;
+    results.extend(test_copies(&targets, &gpus)?);
+    let passed = results.iter().all(|test| test.failure.is_none());
 
     let mut finding = Finding::new(if passed { Verdict::Equal } else { Verdict::Different });
-    finding.notes = notes(&options.device, &gpus, &trials);
-    let mut listings = vec![device_listing(&devices, &gpus, &trials), frameworks];
-    listings.push(kernel_listing(&trials));
+    finding.notes = notes(&options.device, &gpus, &results);
+    let mut listings = vec![device_listing(&devices, &gpus, &results), frameworks];
+    listings.push(kernel_listing(&results));
     if options.speed {
         listings.push(speed::listing(&devices)?);
     }
@@ -72,19 +72,19 @@ pub fn doctor(options: &DoctorOptions, progress: &dyn Progress) -> Result<Report
     ))
 }
 
-fn subjects(choice: &DeviceChoice, gpus: &Gpus) -> Result<Vec<Subject>> {
-    let mut subjects = Vec::new();
+fn targets(choice: &DeviceChoice, gpus: &Gpus) -> Result<Vec<Target>> {
+    let mut targets = Vec::new();
     if !matches!(choice, DeviceChoice::Cuda(_)) {
-        subjects.push(Subject { device: Device::cpu(), narrow: None });
+        targets.push(Target { device: Device::cpu(), narrow: None });
     }
     for (ordinal, gpu) in &gpus.open {
         let narrow = gpus.driver.map(|driver| driver.open_narrow(*ordinal)).transpose()?;
-        subjects.push(Subject { device: gpu.clone(), narrow });
+        targets.push(Target { device: gpu.clone(), narrow });
     }
-    Ok(subjects)
+    Ok(targets)
 }
 
-/// What a check found wrong. One that lacked the memory to run has found nothing.
+/// The fault that a check found. Running out of memory is an error, and not a fault of the device.
 fn failure_of(outcome: kernels::Result<()>) -> Result<Option<String>> {
     match outcome {
         Err(error @ kernels::Error::GpuMemory(_)) => Err(error.into()),
@@ -92,9 +92,9 @@ fn failure_of(outcome: kernels::Result<()>) -> Result<Option<String>> {
     }
 }
 
-fn first_failure(cases: &[Case], subject: &Subject) -> Result<Option<String>> {
-    let narrow = subject.narrow.iter().map(|narrow| (narrow, ", cut as for one multiprocessor"));
-    for (device, how) in [(&subject.device, "")].into_iter().chain(narrow) {
+fn first_failure(cases: &[Case], target: &Target) -> Result<Option<String>> {
+    let narrow = target.narrow.iter().map(|narrow| (narrow, ", cut as for one multiprocessor"));
+    for (device, how) in [(&target.device, "")].into_iter().chain(narrow) {
         for case in cases {
             if let Some(failure) = failure_of(case.check(device))? {
                 return Ok(Some(format!("{failure}, in {case:?}{how}")));
@@ -104,37 +104,37 @@ fn first_failure(cases: &[Case], subject: &Subject) -> Result<Option<String>> {
     Ok(None)
 }
 
-fn kernel_trials(subjects: &[Subject], progress: &dyn Progress) -> Result<Vec<Trial>> {
-    progress.expect((verify::names().count() * subjects.len()) as u64);
-    let mut trials = Vec::new();
+fn test_kernels(targets: &[Target], progress: &dyn Progress) -> Result<Vec<TestResult>> {
+    progress.expect((verify::names().count() * targets.len()) as u64);
+    let mut results = Vec::new();
     for kernel in verify::names() {
         let cases: Vec<Case> = verify::thorough_cases(kernel).collect();
-        for subject in subjects {
-            let (device, failure) = (subject.device.clone(), first_failure(&cases, subject)?);
-            trials.push(Trial { device, kernel, cases: cases.len(), failure });
+        for target in targets {
+            let (device, failure) = (target.device.clone(), first_failure(&cases, target)?);
+            results.push(TestResult { device, kernel, cases: cases.len(), failure });
             progress.advance(1);
         }
     }
-    Ok(trials)
+    Ok(results)
 }
 
-fn copy_trials(subjects: &[Subject], gpus: &Gpus) -> Result<Vec<Trial>> {
-    let trial = |(from, to): (&Device, &Device)| {
+fn test_copies(targets: &[Target], gpus: &Gpus) -> Result<Vec<TestResult>> {
+    let test = |(from, to): (&Device, &Device)| {
         let failure = failure_of(verify::check_copies(from, to))?;
-        Ok(Trial { device: from.clone(), kernel: "peer_copy", cases: 1, failure })
+        Ok(TestResult { device: from.clone(), kernel: "peer_copy", cases: 1, failure })
     };
     if gpus.open.len() > 1 {
-        return gpus.neighbours().map(trial).collect();
+        return gpus.ring_pairs().map(test).collect();
     }
-    // A second stream on a lone GPU meets the same events and copies as a second GPU would.
-    let streams = subjects.iter().filter_map(|each| Some((&each.device, each.narrow.as_ref()?)));
-    streams.map(trial).collect()
+    // With one GPU, a second stream tests the same events and copies as a second GPU would.
+    let streams = targets.iter().filter_map(|each| Some((&each.device, each.narrow.as_ref()?)));
+    streams.map(test).collect()
 }
 
-fn notes(choice: &DeviceChoice, gpus: &Gpus, trials: &[Trial]) -> Vec<String> {
-    let mut notes: Vec<String> = trials.iter().filter_map(|trial| trial.failure.clone()).collect();
-    notes.extend(gpus.troubles.iter().map(|trouble| format!("not checked: {trouble}")));
-    if *choice == DeviceChoice::Auto && gpus.driver.is_none() && gpus.troubles.is_empty() {
+fn notes(choice: &DeviceChoice, gpus: &Gpus, results: &[TestResult]) -> Vec<String> {
+    let mut notes: Vec<String> = results.iter().filter_map(|test| test.failure.clone()).collect();
+    notes.extend(gpus.problems.iter().map(|problem| format!("not checked: {problem}")));
+    if *choice == DeviceChoice::Auto && gpus.driver.is_none() && gpus.problems.is_empty() {
         notes.push(format!("no GPU was checked: {NO_DRIVER}"));
     }
     if gpus.open.iter().any(|(_, gpu)| gpu.kind() == DeviceKind::Emulator) {
@@ -147,16 +147,16 @@ fn result(passed: bool) -> Value {
     json!(if passed { "passed" } else { "failed" })
 }
 
-fn device_listing(devices: &[Device], gpus: &Gpus, trials: &[Trial]) -> Listing {
+fn device_listing(devices: &[Device], gpus: &Gpus, results: &[TestResult]) -> Listing {
     let row = |device: &Device| {
-        let own = || trials.iter().filter(|trial| trial.device == *device);
+        let own = || results.iter().filter(|test| test.device == *device);
         let driver = gpus.driver.filter(|_| device.kind() != DeviceKind::Cpu);
         vec![
             json!(device.name()),
             json!(gpus::kind_of(device)),
             json!(driver.map(|driver| format!("CUDA {}", driver.version))),
-            json!(own().map(|trial| trial.cases).sum::<usize>()),
-            result(own().all(|trial| trial.failure.is_none())),
+            json!(own().map(|test| test.cases).sum::<usize>()),
+            result(own().all(|test| test.failure.is_none())),
         ]
     };
     Listing {
@@ -169,10 +169,10 @@ fn device_listing(devices: &[Device], gpus: &Gpus, trials: &[Trial]) -> Listing 
 }
 
 /// The failures come first, and are all that is shown without `-v`.
-fn kernel_listing(trials: &[Trial]) -> Listing {
+fn kernel_listing(results: &[TestResult]) -> Listing {
     let (failed, passed): (Vec<_>, Vec<_>) =
-        trials.iter().partition(|trial| trial.failure.is_some());
-    let row = |Trial { device, kernel, cases, failure }: &Trial| {
+        results.iter().partition(|test| test.failure.is_some());
+    let row = |TestResult { device, kernel, cases, failure }: &TestResult| {
         vec![json!(device.name()), json!(kernel), json!(cases), result(failure.is_none())]
     };
     Listing {

@@ -13,13 +13,13 @@ use crate::support::process::{Scratch, Tree};
 
 const FRAMEWORKS: [&str; 2] = ["torch", "mxnet"];
 
-pub(crate) const USUAL_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+pub(crate) const DEFAULT_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
 /// A first import from a network file system can be this slow.
-const PATIENCE: Duration = Duration::from_secs(120);
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Writes the version, or why there is none, to a file: importing a framework prints much else.
-const ASK: &str = "
+const VERSION_SCRIPT: &str = "
 import importlib, json, sys
 name, path = sys.argv[1:]
 del sys.path[:sys.path[:1].count('')]
@@ -36,15 +36,15 @@ with open(path, 'w') as file:
 fn ask(python: &Path, framework: &str) -> Result<[Option<String>; 2]> {
     let scratch = Scratch::new()?;
     let (path, mut command) = (scratch.path().join("answer"), Command::new(python));
-    command.args(["-c", ASK, framework]).arg(&path);
-    let ending = Tree::spawn(command)?.wait(Some(PATIENCE), || false);
+    command.args(["-c", VERSION_SCRIPT, framework]).arg(&path);
+    let ending = Tree::spawn(command)?.wait(Some(IMPORT_TIMEOUT), || false);
     let answer = std::fs::read(path).ok().and_then(|answer| serde_json::from_slice(&answer).ok());
     Ok(answer.unwrap_or_else(|| [None, Some(format!("the interpreter {ending}"))]))
 }
 
 /// An interpreter that cannot be run is an error only if it was `given`.
 pub(super) fn listing(given: Option<&Path>) -> Result<Listing> {
-    let python = given.unwrap_or(Path::new(USUAL_PYTHON));
+    let python = given.unwrap_or(Path::new(DEFAULT_PYTHON));
     let row = |framework: &str| {
         let [version, problem] = match ask(python, framework) {
             Err(error) if given.is_none() => [None, Some(error.to_string())],

@@ -16,7 +16,7 @@ use crate::support::text::count;
 pub(crate) struct Hardware {
     /// At least one, and all of one kind.
     pub devices: Vec<Device>,
-    /// What reports call them.
+    /// Their name in reports.
     pub name: String,
 }
 
@@ -62,12 +62,12 @@ impl Machine {
         let demands: Vec<Demand> = plans.iter().map(|plan| demand(plan, by_demand)).collect();
         let gpus = match (choice, demands.iter().max()) {
             (DeviceChoice::Auto, None | Some(Demand::Cpu)) => Gpus::default(),
-            (DeviceChoice::Auto, Some(Demand::OneGpu)) => Gpus::sound(1),
-            (DeviceChoice::Auto, Some(Demand::AllGpus)) => Gpus::sound(usize::MAX),
+            (DeviceChoice::Auto, Some(Demand::OneGpu)) => Gpus::verified(1),
+            (DeviceChoice::Auto, Some(Demand::AllGpus)) => Gpus::verified(usize::MAX),
             _ => Gpus::open(choice)?,
         };
         let mut notes: Vec<String> =
-            gpus.troubles.iter().map(|trouble| format!("not used: {trouble}")).collect();
+            gpus.problems.iter().map(|problem| format!("not used: {problem}")).collect();
         let has_more = |demand: Demand| match demand {
             Demand::Cpu => Driver::is_installed(),
             _ => !gpus.open.is_empty() && gpus.driver.is_some_and(|driver| driver.devices > 1),
@@ -78,8 +78,8 @@ impl Machine {
                 notes.extend(demand.note(&count(runs, "run")));
             }
         }
-        let first = |most: usize| &gpus.open[..most.min(gpus.open.len())];
-        let hardware = [0, 1, usize::MAX].map(|most| Hardware::new(first(most)));
+        let first = |limit: usize| &gpus.open[..limit.min(gpus.open.len())];
+        let hardware = [0, 1, usize::MAX].map(|limit| Hardware::new(first(limit)));
         Ok(Self { hardware, by_demand, notes })
     }
 

@@ -1,4 +1,4 @@
-//! Which hardware runs the native engine, and whether it can be trusted to.
+//! Which hardware runs the native engine, and whether it gives the right results.
 
 mod choice;
 mod demand;
@@ -10,5 +10,5 @@ mod speed;
 
 pub use choice::DeviceChoice;
 pub use doctor::{DoctorOptions, doctor};
-pub(crate) use frameworks::USUAL_PYTHON;
+pub(crate) use frameworks::DEFAULT_PYTHON;
 pub(crate) use machine::{Hardware, Machine};

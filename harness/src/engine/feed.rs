@@ -1,9 +1,9 @@
-//! One batch: who takes which samples, and with which dropout masks.
+//! One batch: each replica's samples and dropout masks.
 
 use crate::support::random::Key;
 
 pub struct Feed {
-    /// The samples' places in the data, replica after replica.
+    /// The samples' indices in the data, replica after replica.
     pub samples: Vec<u32>,
     /// How many each replica takes.
     pub parts: Vec<usize>,
@@ -13,7 +13,7 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// What the dropout layer of this number multiplies each element of the whole batch by.
+    /// The factor for each element of the whole batch, in the dropout layer with this number.
     pub fn mask(&self, layer: usize, p: f64, width: usize) -> Vec<f32> {
         let kept = (1.0 / (1.0 - p)) as f32;
         let mut mask = Vec::with_capacity(self.samples.len() * width);

@@ -1,7 +1,7 @@
 //! The interface between the sequence and whatever trains.
 //!
-//! An engine keeps nothing of a job between calls: all is in [`Replicas`], so any moment of a
-//! history can be replayed. Batches, dropout masks, `rng.*` and `data.*` are the sequence's.
+//! An engine has no state between calls: everything is in [`Replicas`], so any moment of a history
+//! can be replayed. The sequence owns the batches, the dropout masks, `rng.*` and `data.*`.
 
 mod choice;
 mod cross_check;

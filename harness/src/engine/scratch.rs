@@ -1,10 +1,10 @@
-//! A checkpoint's way through a real safetensors file.
+//! Writes a checkpoint to a real safetensors file, and reads it back.
 
 use crate::state::{Array, Name, State, Tensors};
 use crate::support::process::Scratch;
 use crate::{Error, Result, checkpoint};
 
-/// What a replica shares with replica 0 is written once, and is shared again when read.
+/// A tensor that a replica shares with replica 0 is written once, and is shared again when read.
 pub fn round_trip(state: &State) -> Result<State> {
     let key = |replica: usize, name: &str, array: &Array| -> Name {
         let shared = state.replicas[0].get(name).is_some_and(|first| first.is(array));

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::chain::{Chain, Link};
-use super::{Declared, Layer, Model, Normalizer, Outline, Slot, Start};
+use super::{BatchNormInfo, Declared, Layer, Model, Outline, Slot, Start};
 use crate::support::keys::{self, Checked, MAX_ELEMENTS, Problem, Within};
 
 const MAX_LAYERS: usize = 10_000;
@@ -24,7 +24,7 @@ pub struct Builder {
     pub shape: Vec<usize>,
     /// The name of the layer being built.
     pub name: String,
-    pub normalizers: Vec<Normalizer>,
+    pub batch_norms: Vec<BatchNormInfo>,
     pub dropouts: usize,
     pub multiply_adds: f64,
     pub tensors: Vec<Declared>,
@@ -52,7 +52,7 @@ impl Builder {
             shape: output,
             tensors,
             outline,
-            normalizers,
+            batch_norms,
             dropouts,
             activations,
             widest,
@@ -65,7 +65,7 @@ impl Builder {
             layers,
             outline,
             tensors,
-            normalizers,
+            batch_norms,
             dropouts,
             activations,
             widest,
@@ -144,7 +144,7 @@ impl Builder {
     }
 
     /// Says that the layer cannot take its input.
-    pub fn unfit(&self, wanted: &str) -> Problem {
+    pub fn wrong_input(&self, wanted: &str) -> Problem {
         Problem::new(format!(
             "`{}` takes {wanted}, and its input has the shape {:?}",
             self.name, self.shape

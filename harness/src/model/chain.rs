@@ -33,14 +33,14 @@ impl Layer for Chain {
         let mut tape: Vec<(String, Backward)> = Vec::new();
         let mut links = self.0.iter().peekable();
         while let Some(link) = links.next() {
-            // A trace names each layer, and joining two changes no bit.
-            let may_join =
+            // A trace names each layer, and fusing two changes no bit.
+            let may_fuse =
                 !pass.is_traced() && links.peek().is_some_and(|next| next.layer.is_relu());
-            let joined = may_join
+            let fused = may_fuse
                 .then(|| link.layer.with_relu(pass))
                 .flatten()
                 .inspect(|_| _ = links.next());
-            let layer = joined.as_ref().unwrap_or(&link.layer);
+            let layer = fused.as_ref().unwrap_or(&link.layer);
             let input = pass.trace_input(&x)?;
             let (y, backward) =
                 layer.forward(pass, x, tracked).map_err(|error| error.in_layer(&link.name))?;

@@ -26,7 +26,7 @@ pub struct Model {
     pub outline: Vec<Outline>,
     /// In the order of PyTorch's `state_dict()`.
     pub tensors: Vec<Declared>,
-    pub normalizers: Vec<Normalizer>,
+    pub batch_norms: Vec<BatchNormInfo>,
     /// How many layers draw dropout masks.
     pub dropouts: usize,
     /// Elements that all the layers make of one sample.
@@ -38,7 +38,7 @@ pub struct Model {
 }
 
 /// What a job must know about a BatchNorm layer.
-pub struct Normalizer {
+pub struct BatchNormInfo {
     pub name: String,
     /// Elements in a plane.
     pub size: usize,

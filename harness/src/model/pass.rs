@@ -1,4 +1,4 @@
-//! One batch on its way through all the replicas of a job at once.
+//! One batch's forward and backward, on all the replicas of a job at once.
 
 use std::ops::Range;
 
@@ -64,7 +64,7 @@ pub struct Run {
 pub struct Pass<'a> {
     pub mode: Mode<'a>,
     pub layout: Layout<'a>,
-    /// By replica, then slot. BatchNorm moves its buffers here.
+    /// By replica, then slot. BatchNorm updates its buffers here.
     pub held: Vec<Vec<Held>>,
     /// The pieces of every batch: replicas on one device that hold the same weights, and so run
     /// as one. No result depends on where a shard ends.
@@ -111,14 +111,15 @@ impl<'a> Pass<'a> {
         };
         let read: Vec<Slot> = (0..tensors.len()).filter(|&slot| is_read(&tensors[slot])).collect();
         let group = self.layout.statistics_group;
-        let apart = |replica: usize| {
+        let starts_shard = |replica: usize| {
             replica.is_multiple_of(self.layout.gradient_group)
                 || self.device(replica) != self.device(replica - 1)
                 || read
                     .iter()
                     .any(|&slot| !self.held[replica][slot].is(&self.held[replica - 1][slot]))
         };
-        let mut cuts: Vec<usize> = (0..self.held.len()).filter(|&replica| apart(replica)).collect();
+        let mut cuts: Vec<usize> =
+            (0..self.held.len()).filter(|&replica| starts_shard(replica)).collect();
         if cuts.iter().any(|cut| !cut.is_multiple_of(group)) {
             cuts.extend((0..self.held.len()).step_by(group));
         }
@@ -156,7 +157,7 @@ impl<'a> Pass<'a> {
             .collect()
     }
 
-    /// Replicas are dealt out to the devices in even runs.
+    /// Each device gets an even share of neighbouring replicas.
     pub fn device(&self, replica: usize) -> &'a Device {
         &self.layout.devices[replica * self.layout.devices.len() / self.held.len()]
     }
@@ -194,7 +195,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Whether replicas that share batch statistics hold different values of a tensor.
-    pub fn parts_within_a_group(&self, slot: Slot) -> bool {
+    pub fn differs_within_a_group(&self, slot: Slot) -> bool {
         let differs = |replica: usize| {
             let [before, own] = [replica - 1, replica].map(|replica| self.tensor(replica, slot));
             // A digest that fails here fails again, and is reported, when the step is recorded.

@@ -13,7 +13,7 @@ pub fn trials() -> Vec<Trial> {
         ]
     };
     let changed = Python::trial("torch", "a change of behaviour is found where it begins", change);
-    let slope = Python::trial("torch", "a wrong gradient is not taken for a kink", slope);
+    let slope = Python::trial("torch", "a wrong gradient is not taken for a ReLU flip", slope);
     ["torch", "mxnet"].into_iter().flat_map(each).chain([changed, slope]).collect()
 }
 

@@ -58,7 +58,7 @@ fn fails_to_start() {
 
 fn greeting(secret: &str) -> String {
     format!(
-        "read -r port secret <<<\"$REPLICHECK_LINE\"; exec 3<>/dev/tcp/127.0.0.1/$port
+        "read -r port secret <<<\"$REPLICHECK_CONNECTION\"; exec 3<>/dev/tcp/127.0.0.1/$port
         printf '%s\\1\\0\\0\\0\\0\\0\\0\\0' {secret} >&3; echo 'waiting for rank 1'; sleep 600"
     )
 }

@@ -12,7 +12,7 @@ from worker.gluon.tensors import array, tensor, values
 from worker.gluon.trainer import Trainer
 from worker.wire import Array, Message
 
-NOTHING = Array("f32", [0], b"")
+EMPTY = Array("f32", [0], b"")
 
 
 class Job:
@@ -38,7 +38,7 @@ class Job:
             rate = float(values(replicas[0]["tensors"]["scheduler.lr"])[0])
             trainer = Trainer(self.model.net, self.trained, self.settings, rate)
             if not call["new_trainer"]:
-                trainer.spend_first_copy()
+                trainer.skip_first_copy()
             self._restore(replicas)
             self.model.net.collect_params().zero_grad()
             for parts, sizes in zip(batches, call["sizes"]):
@@ -84,31 +84,31 @@ class Job:
         self, part: Message, context: mx.Context, divisor: int
     ) -> tuple[nd.NDArray, nd.NDArray] | None:
         with autograd.record():
-            made = self._forward(part, context)
-            if made is None:
+            result = self._forward(part, context)
+            if result is None:
                 # A Trainer refuses a context whose gradients no backward has written.
                 loss = nd.add_n(*(each.data(context).sum() for each in self.trained.values())) * 0
             else:
-                loss = made[1] * (math.inf if part["overflows"] else 1 / divisor)
+                loss = result[1] * (math.inf if part["overflows"] else 1 / divisor)
         loss.backward()
-        return made
+        return result
 
     def _answer(
         self,
-        made: tuple[nd.NDArray, nd.NDArray] | None,
+        result: tuple[nd.NDArray, nd.NDArray] | None,
         part: Message,
         state: dict[str, Array],
         context: mx.Context,
     ) -> Message:
         for name, parameter in self.model.parameters.items():
             state[f"model.{name}"] = array(parameter.data(context))
-        if made is None:
+        if result is None:
             return {
                 "tensors": {**state, "output": self.no_output},
-                "losses": NOTHING,
-                "hits": NOTHING,
+                "losses": EMPTY,
+                "hits": EMPTY,
             }
-        (output, losses), hits = made, NOTHING
+        (output, losses), hits = result, EMPTY
         if part["y"].dtype == "i64":
             hits = array(output.argmax(axis=1) == tensor(part["y"], context).astype("float32"))
         return {

@@ -14,7 +14,7 @@ from worker.wire import Message
 RENAMED = {"gamma": "weight", "beta": "bias"}
 
 
-class Joined(gluon.Block):
+class FunctionBlock(gluon.Block):
     """A function of the input that calls some blocks."""
 
     def __init__(self, function: Callable[[nd.NDArray], nd.NDArray], *blocks: gluon.Block) -> None:
@@ -82,7 +82,7 @@ class Builder:
             with autograd.train_mode():
                 return block(x)
 
-        return Joined(by_batch, block)
+        return FunctionBlock(by_batch, block)
 
     def relu(self, _: Layer) -> gluon.Block:
         return nn.Activation("relu")
@@ -107,13 +107,13 @@ class Builder:
         return block
 
     def dropout(self, layer: Layer) -> gluon.Block:
-        return Joined(lambda x: x * self.masks[layer.name] if autograd.is_training() else x)
+        return FunctionBlock(lambda x: x * self.masks[layer.name] if autograd.is_training() else x)
 
     def squeeze_excite(self, layer: Layer) -> gluon.Block:
         gate, shape = self.chain(5), (0, 0) + (1,) * (len(layer.input) - 1)
-        return Joined(lambda x: nd.broadcast_mul(x, gate(x).reshape(shape)), gate)
+        return FunctionBlock(lambda x: nd.broadcast_mul(x, gate(x).reshape(shape)), gate)
 
     def residual(self, layer: Layer) -> gluon.Block:
         body, shortcut = (self.chain(len(layer.keys[path])) for path in ("body", "shortcut"))
         scale = 1.0 if layer.keys["scale"] is None else layer.keys["scale"]
-        return Joined(lambda x: scale * body(x) + shortcut(x), body, shortcut)
+        return FunctionBlock(lambda x: scale * body(x) + shortcut(x), body, shortcut)

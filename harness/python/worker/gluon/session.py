@@ -11,7 +11,7 @@ from mxnet import gluon
 
 from worker.gluon.job import Job
 from worker.gluon.tensors import DTYPES, tensor, values
-from worker.wire import Array, Line, Message, decode, encode
+from worker.wire import Array, Connection, Message, decode, encode
 
 
 class Session:
@@ -48,7 +48,7 @@ def _holder(like: dict[str, Array], contexts: int) -> gluon.Block:
 
 
 def _round_trip(copies: list[dict[str, Array]]) -> dict[str, Array]:
-    """What `load_parameters` makes of `save_parameters` on contexts that hold these: their mean."""
+    """Saves and loads parameters whose contexts hold these copies, which gives their mean."""
     first = copies[0]
     saved, loaded = _holder(first, len(copies)), _holder(first, 1)
     for name, parameter in zip(first, saved.collect_params().values()):
@@ -63,6 +63,6 @@ def _round_trip(copies: list[dict[str, Array]]) -> dict[str, Array]:
 
 
 def serve() -> None:
-    session, line = Session(), Line(1)
+    session, connection = Session(), Connection(1)
     while True:
-        line.send([encode(session.answer(decode(frame))) for frame in line.receive()])
+        connection.send([encode(session.answer(decode(frame))) for frame in connection.receive()])

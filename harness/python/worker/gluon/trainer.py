@@ -52,7 +52,7 @@ class Trainer:
         }
         self.trainer = gluon.Trainer(self.listed, self.optimizer, update_on_kvstore=False)
 
-    def spend_first_copy(self) -> None:
+    def skip_first_copy(self) -> None:
         """A Trainer's first sum copies context 0's model to all. One that has stepped does not."""
         self.trainer.allreduce_grads()
 

@@ -12,7 +12,7 @@ from worker.pytorch.replica import Replica
 from worker.wire import Message
 
 
-class Watched(nn.DataParallel):
+class RecordingDataParallel(nn.DataParallel):
     """It keeps the replicas of its last forward, whose buffers a scenario can look at."""
 
     latest: tuple[nn.Module, ...] = ()
@@ -26,7 +26,7 @@ class Parallel:
     def __init__(self, replica: Replica, gpus: list[int]) -> None:
         """With no `gpus` the wrapper would not split the batch, and copies stand in for it."""
         self.replica, self.net = replica, replica.net
-        self.wrapper = Watched(self.net, gpus) if len(gpus) > 1 else None
+        self.wrapper = RecordingDataParallel(self.net, gpus) if len(gpus) > 1 else None
         # The buffers of each replica but the first, by their paths.
         self.copies: list[dict[str, Tensor]] = []
 

@@ -28,8 +28,8 @@ class Distributed:
             process_group=group,
             **{key: self.settings["broadcast_buffers"]},
         )
-        # The first backward has its own layout of buckets, and so its own order of sums. Spending
-        # it here lets a step that is replayed give the bits that it gave before.
+        # The first backward has its own layout of buckets, and so its own order of sums. Running
+        # it here makes a replayed step give the same bits as before.
         self.wrapper.eval()
         self.wrapper(torch.zeros(2, *sample, device=replica.device), {}).sum().backward()
 

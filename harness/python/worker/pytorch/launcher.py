@@ -35,7 +35,7 @@ def launch(processes: int, options: list[str]) -> None:
     if arguments.start_method == "fork":
         # The optimizers import the compiler, which takes as long as the rest of PyTorch.
         importlib.import_module("torch._dynamo")
-    # Its account of a failure is long enough to push the worker's own out of sight.
+    # Its failure report is so long that it would hide the worker's error.
     logging.getLogger("torch.distributed.elastic.multiprocessing.api").setLevel(logging.CRITICAL)
     try:
         torchrun.run(arguments)

@@ -11,7 +11,7 @@ from torch import Tensor, distributed, nn
 from worker import outline
 from worker.outline import Layer
 from worker.pytorch import sync_batch_norm
-from worker.pytorch.stand_ins import MASKS, Masked, Narrowed
+from worker.pytorch.stand_ins import MASKS, Autocast, MaskedDropout
 from worker.wire import Message
 
 WEIGHT_NORM = {"original0": "weight_g", "original1": "weight_v"}
@@ -21,12 +21,12 @@ class Builder:
     def __init__(
         self,
         layers: list[Message],
-        narrow: torch.dtype | None,
+        autocast: torch.dtype | None,
         group: distributed.ProcessGroup | None,
         pytorch_sync_gradient: bool = False,
     ) -> None:
         """`group` holds the ranks that share batch statistics."""
-        self.waiting, self.narrow, self.group = outline.layers(layers), narrow, group
+        self.waiting, self.autocast, self.group = outline.layers(layers), autocast, group
         self.pytorch_sync_gradient = pytorch_sync_gradient
         # By a tensor's id, its name in the scenario.
         self.names: dict[int, str] = {}
@@ -47,7 +47,7 @@ class Builder:
     ) -> nn.Module:
         if layer.keys["weight_norm"]:
             module = nn.utils.parametrizations.weight_norm(module)
-        return module if self.narrow is None else Narrowed(module, compute, self.narrow)
+        return module if self.autocast is None else Autocast(module, compute, self.autocast)
 
     def linear(self, layer: Layer) -> nn.Module:
         module = nn.Linear(layer.input[0], layer.keys["out"], layer.keys["bias"])
@@ -100,7 +100,7 @@ class Builder:
         return nn.Sequential(pools[len(layer.input) - 1](1), nn.Flatten())
 
     def dropout(self, layer: Layer) -> nn.Module:
-        return Masked(layer.name)
+        return MaskedDropout(layer.name)
 
     def squeeze_excite(self, _: Layer) -> nn.Module:
         return Gated(self.chain(5))

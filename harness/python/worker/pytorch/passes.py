@@ -1,4 +1,4 @@
-"""A replica's part of a batch, and what the model made of it."""
+"""A replica's part of a batch, and the model's results for it."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Takes each rank its part of a call, and brings the answers back.
+"""Sends each rank its part of a call, and gathers the answers.
 
-Every machine runs the same replicheck command, whose line ends in the machine's first rank. All
-of them get every answer, and so all come to the same report.
+Every machine runs the same replicheck command, which connects to the machine's first rank.
+All of them get every answer, so all print the same report.
 """
 
 from __future__ import annotations
@@ -14,27 +14,27 @@ from typing import Callable
 import torch
 from torch import distributed
 
-from worker.wire import Line
+from worker.wire import Connection
 
 # replicheck times the calls. A rank may sit idle for any length of time between them.
-PATIENCE = timedelta(days=20)
+IDLE_TIMEOUT = timedelta(days=20)
 
 
 def relay(answer: Callable[[bytearray], bytearray]) -> None:
-    distributed.init_process_group("gloo", timeout=PATIENCE)
+    distributed.init_process_group("gloo", timeout=IDLE_TIMEOUT)
     rank, size = distributed.get_rank(), distributed.get_world_size()
-    has_line = torch.zeros(size, dtype=torch.int32)
-    has_line[rank] = os.environ["LOCAL_RANK"] == "0"
-    distributed.all_reduce(has_line)
-    line = Line(size) if has_line[rank] else None
-    others = [other for other in range(1, size) if has_line[other]]
+    has_connection = torch.zeros(size, dtype=torch.int32)
+    has_connection[rank] = os.environ["LOCAL_RANK"] == "0"
+    distributed.all_reduce(has_connection)
+    connection = Connection(size) if has_connection[rank] else None
+    others = [other for other in range(1, size) if has_connection[other]]
     while True:
-        if line is None:
+        if connection is None:
             _send(answer(_receive(0)), 0)
         elif rank == 0:
-            line.send(_lead(line.receive(), others, answer))
+            connection.send(_lead(connection.receive(), others, answer))
         else:
-            line.send(_follow(line.receive(), rank, answer))
+            connection.send(_follow(connection.receive(), rank, answer))
 
 
 def _lead(

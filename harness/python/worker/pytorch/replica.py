@@ -20,8 +20,8 @@ class Replica:
         statistics_group: distributed.ProcessGroup | None = None,
     ) -> None:
         self.settings, self.device = settings, device
-        narrow = DTYPES.get(settings["autocast"])
-        builder = Builder(layers, narrow, statistics_group, settings["pytorch_sync_gradient"])
+        autocast = DTYPES.get(settings["autocast"])
+        builder = Builder(layers, autocast, statistics_group, settings["pytorch_sync_gradient"])
         self.net = Net(builder).to(device)
         held = self.net.tensors()
         self.parameters = {name: held[name] for name in settings["parameters"]}
@@ -38,7 +38,7 @@ class Replica:
         self.scaler = torch.amp.GradScaler(device.type, enabled=bool(scaling), **(scaling or {}))
         if settings["ema"] is not None:
             # It copies the model that it is given, and a process group cannot be copied.
-            plain = Net(Builder(layers, narrow, None)).to(device)
+            plain = Net(Builder(layers, autocast, None)).to(device)
             self.average = AveragedModel(plain, multi_avg_fn=get_ema_multi_avg_fn(settings["ema"]))
         self.steps = 0
 
@@ -63,7 +63,7 @@ class Replica:
             keys = {slot: f"optimizer.{name}.{slot}" for slot in self.settings["slots"]}
             found = {slot: tensor(state[key]) for slot, key in keys.items() if key in state}
             if found:
-                # A lenient load can leave some of a parameter's state, and the rest starts anew.
+                # A lenient load can leave some of a parameter's state, and the rest starts at 0.
                 zeros = {s: torch.zeros(() if s == "step" else parameter.shape) for s in keys}
                 saved["state"][place] = {**zeros, **found}
         self.optimizer.load_state_dict(saved)
@@ -73,10 +73,10 @@ class Replica:
                 {**self.scheduler.state_dict(), "last_epoch": self.steps}
             )
         if self.scaler.is_enabled():
-            scale, streak = (
+            scale, tracker = (
                 tensor(state[f"scaler.{k}"]).item() for k in ("scale", "growth_tracker")
             )
-            saved = {**self.scaler.state_dict(), "scale": scale, "_growth_tracker": streak}
+            saved = {**self.scaler.state_dict(), "scale": scale, "_growth_tracker": tracker}
             self.scaler.load_state_dict(saved)
 
     def step(self, imposed: dict[str, Array]) -> dict[str, Tensor]:

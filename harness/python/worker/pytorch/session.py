@@ -13,7 +13,7 @@ from torch import distributed
 
 from worker.pytorch.data_parallel import Parallel
 from worker.pytorch.ddp import Distributed
-from worker.pytorch.relay import PATIENCE, relay
+from worker.pytorch.relay import IDLE_TIMEOUT, relay
 from worker.pytorch.replica import Replica
 from worker.pytorch.tensors import arrays, tensor
 from worker.wire import Message, decode, encode
@@ -24,7 +24,7 @@ class Session:
         self.local_rank = int(os.environ["LOCAL_RANK"])
         self.plan: Message = {}
         self.jobs: dict[str, Distributed | Parallel] = {}
-        # They outlast a plan. By backend, first rank and size.
+        # They are kept between plans. By backend, first rank and size.
         self.groups: dict[tuple[str, int, int], distributed.ProcessGroup] = {}
 
     def answer(self, request: Message) -> Message:
@@ -54,7 +54,7 @@ class Session:
         backend = "nccl" if self.plan["gpus"] else "gloo"
         if (backend, first, size) not in self.groups:
             ranks = list(range(first, first + size))
-            self.groups[backend, first, size] = distributed.new_group(ranks, PATIENCE, backend)
+            self.groups[backend, first, size] = distributed.new_group(ranks, IDLE_TIMEOUT, backend)
         return self.groups[backend, first, size]
 
     def _job(self, settings: Message) -> Distributed | Parallel:
@@ -63,8 +63,8 @@ class Session:
         if not settings["distributed"]:
             wrapped_on = [] if settings["own_split"] else gpus[: settings["replicas"]]
             return Parallel(Replica(layers, settings, device), wrapped_on)
-        partners = self._group(distributed.get_rank() // size * size, size) if size > 1 else None
-        replica = Replica(layers, settings, device, partners)
+        sync_group = self._group(distributed.get_rank() // size * size, size) if size > 1 else None
+        replica = Replica(layers, settings, device, sync_group)
         return Distributed(replica, self._group(0, settings["replicas"]), layers[0]["input"])
 
 

@@ -1,4 +1,4 @@
-"""Modules for what PyTorch cannot do here, or does otherwise than a scenario defines it."""
+"""Modules for what PyTorch cannot do here, or does differently from a scenario."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ MASKS: ContextVar[dict[str, Tensor]] = ContextVar("masks")
 PARTS: ContextVar[list[int]] = ContextVar("parts")
 
 
-class Masked(nn.Module):
+class MaskedDropout(nn.Module):
     """Dropout, with the mask that replicheck drew."""
 
     def __init__(self, name: str) -> None:
@@ -24,7 +24,7 @@ class Masked(nn.Module):
         return x * MASKS.get()[self.name] if self.training else x
 
 
-class Narrowed(nn.Module):
+class Autocast(nn.Module):
     """A scenario's `autocast`, which unlike PyTorch's keeps parameter gradients in f32."""
 
     def __init__(

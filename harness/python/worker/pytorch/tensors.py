@@ -17,10 +17,10 @@ NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
 def tensor(array: Array, device: torch.device | None = None) -> torch.Tensor:
-    made = torch.empty(array.shape, dtype=DTYPES[array.dtype], device=device)
+    result = torch.empty(array.shape, dtype=DTYPES[array.dtype], device=device)
     if array.data:
-        made.copy_(torch.frombuffer(array.data, dtype=made.dtype).view(array.shape))
-    return made
+        result.copy_(torch.frombuffer(array.data, dtype=result.dtype).view(array.shape))
+    return result
 
 
 def array(tensor: torch.Tensor) -> Array:

@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 
-use super::{Remote, kink, rounding, ruler};
+use super::{Remote, relative_error, relu_flip, rounding};
 use crate::Result;
 use crate::engine::native::Native;
 use crate::engine::{
@@ -53,9 +53,9 @@ impl Engine for Paired<'_> {
         };
         let (before, mut theirs) = (replicas.clone(), replicas.clone());
         self.native.run(job, replicas, call, trace)?;
-        self.other.carry_out(job, &mut theirs, call, Some(&replicas.state))?;
+        self.other.run_call(job, &mut theirs, call, Some(&replicas.state))?;
         let tolerance = rounding(job);
-        let (beyond, within): (Vec<_>, Vec<_>) = ruler::errors(job, [replicas, &theirs])?
+        let (beyond, within): (Vec<_>, Vec<_>) = relative_error::errors(job, [replicas, &theirs])?
             .into_iter()
             .partition(|error| error.relative_error > tolerance);
         errors.calls += 1;
@@ -67,7 +67,7 @@ impl Engine for Paired<'_> {
         let in_gradient =
             |error: &TensorError| error.difference.component() == Component::Gradients;
         if beyond.iter().all(in_gradient)
-            && kink::explains(&self.native, job, &before, call, &theirs)?
+            && relu_flip::explains(&self.native, job, &before, call, &theirs)?
         {
             errors.relu_flips += 1;
             return Ok(());

@@ -19,13 +19,13 @@ pub struct Host {
     framework: Framework,
     version: String,
     options: EngineOptions,
-    /// None where every plan is refused.
+    /// None if every plan is refused.
     workers: Mutex<Option<Workers>>,
     processes: Vec<Process>,
     notes: Mutex<IndexSet<String>>,
 }
 
-/// What a worker process says of itself.
+/// What a worker process reports about itself.
 #[derive(Deserialize)]
 struct Process {
     version: String,
@@ -33,7 +33,7 @@ struct Process {
     gpus: Vec<String>,
     /// Why the framework cannot use its machine's GPUs, such as a driver that is too old for it.
     cuda_error: Option<String>,
-    /// Its place among its machine's processes.
+    /// Its rank on its machine.
     local_rank: usize,
 }
 
@@ -52,8 +52,8 @@ impl Host {
             notes: Mutex::default(),
         };
         let accepted = plans.filter(|plan| host.check(plan).is_ok());
-        if let Some(most) = accepted.map(processes).max() {
-            let mut workers = Workers::start(framework, options, most)?;
+        if let Some(max_processes) = accepted.map(processes).max() {
+            let mut workers = Workers::start(framework, options, max_processes)?;
             let answers = workers.ask(&to_all(workers.count, &json!({"do": "describe"})))?;
             let described = answers.iter().map(|frame| Ok(wire::open::<Process>(frame)?.0));
             host.processes = described.collect::<Result<_>>()?;
@@ -91,7 +91,7 @@ impl Host {
         })
     }
 
-    /// Whether it cannot run this plan and can run another. The notes then say why.
+    /// Whether it cannot run this plan, but can run another. If so, it adds a note with the reason.
     pub fn skips(&self, plan: &Plan) -> bool {
         let Err(refusal) = self.check(plan) else { return false };
         if self.processes.is_empty() {
@@ -116,7 +116,7 @@ impl Host {
         limits::check(self.framework, plan, !self.options.torchrun.is_empty())
     }
 
-    /// The GPUs that each machine's processes take in turn; none where they are too few.
+    /// The GPU of each local rank. It is empty if there are too few GPUs.
     fn gpus_for(&self, plan: &Plan) -> Result<Vec<usize>> {
         let needs = |job: &Job| {
             let replicas = job.settings.gpus;
@@ -156,7 +156,7 @@ impl Host {
     }
 }
 
-/// Waits for the other machines, which may still need this one's processes to reach their answers.
+/// Waits for the other machines, which may still need this machine's processes to finish.
 impl Drop for Host {
     fn drop(&mut self) {
         if self.processes.iter().filter(|process| process.local_rank == 0).count() > 1 {

@@ -1,4 +1,4 @@
-//! What a framework cannot do, and what it does only by way of a stand-in.
+//! What a framework cannot do, and which of its parts are replaced by stand-ins.
 
 use super::Framework;
 use crate::compare::tolerance;
@@ -7,21 +7,21 @@ use crate::scenario::format::{HalfType, Rule};
 use crate::scenario::{Job, Plan};
 use crate::{Error, Result};
 
-/// Each is a process or a context with its own threads. A scenario may have a thousand times as many.
+/// Each replica is a process or a context with its own threads, so the limit is low.
 const MAX_REPLICAS: usize = 64;
 
-/// Refuses a plan by the name of what is in the way. A `launch` of the user's may be of any size.
-pub fn check(framework: Framework, plan: &Plan, launch: bool) -> Result<()> {
+/// Refuses a plan that the framework cannot run. With `--torchrun`, any number of replicas is allowed.
+pub fn check(framework: Framework, plan: &Plan, has_torchrun: bool) -> Result<()> {
     for job in &plan.jobs {
         let settings = &job.settings;
-        let obstacle = match (framework, job.strategy().framework()) {
+        let reason = match (framework, job.strategy().framework()) {
             (Framework::Torch, Framework::Mxnet) => {
                 Some("its `strategy` is `gluon`, which mxnet runs".into())
             }
             (Framework::Mxnet, Framework::Torch) => {
                 Some("its `strategy` is not `gluon`, and torch runs it".into())
             }
-            _ if settings.gpus > MAX_REPLICAS && !launch => {
+            _ if settings.gpus > MAX_REPLICAS && !has_torchrun => {
                 Some(format!("`gpus` is {}, and may be {MAX_REPLICAS} at most", settings.gpus))
             }
             _ if !job.trainable.contains(&true) => Some("it has no parameter to train".into()),
@@ -31,9 +31,9 @@ pub fn check(framework: Framework, plan: &Plan, launch: bool) -> Result<()> {
                 not_in_gluon(plan, job).map(|what| format!("Gluon has no {what}"))
             }
         };
-        if let Some(obstacle) = obstacle {
+        if let Some(reason) = reason {
             return Err(Error::input(format!(
-                "the {} engine cannot run the job `{}`: {obstacle}",
+                "the {} engine cannot run the job `{}`: {reason}",
                 framework.name(),
                 job.name
             )));
@@ -44,9 +44,10 @@ pub fn check(framework: Framework, plan: &Plan, launch: bool) -> Result<()> {
 
 fn not_in_gluon(plan: &Plan, job: &Job) -> Option<&'static str> {
     let (settings, optimizer) = (&job.settings, &job.settings.optimizer);
-    let normed = plan.model.tensors.iter().any(|tensor| matches!(tensor.start, Start::NormsOfNext));
-    let lacks = [
-        (normed, "`weight_norm`"),
+    let weight_norm =
+        plan.model.tensors.iter().any(|tensor| matches!(tensor.start, Start::NormsOfNext));
+    let unsupported = [
+        (weight_norm, "`weight_norm`"),
         (job.unbiased_variance(), "unbiased `running_variance` on the CPU"),
         (settings.grad_scaler.is_some(), "`grad_scaler` on the CPU"),
         (settings.autocast.is_some(), "`autocast` on the CPU"),
@@ -58,7 +59,7 @@ fn not_in_gluon(plan: &Plan, job: &Job) -> Option<&'static str> {
         (matches!(optimizer.rule, Rule::Adam(adam) if adam.amsgrad), "`amsgrad`"),
         (matches!(optimizer.rule, Rule::Sgd(sgd) if sgd.dampening != 0.0), "`dampening`"),
     ];
-    lacks.into_iter().find_map(|(wanted, what)| wanted.then_some(what))
+    unsupported.into_iter().find_map(|(wanted, what)| wanted.then_some(what))
 }
 
 /// The relative difference that counts as rounding in one call.
@@ -75,13 +76,13 @@ pub struct StandIn {
 pub fn stand_ins(framework: Framework, plan: &Plan, on_gpus: bool) -> Vec<StandIn> {
     let any = |uses: &dyn Fn(&Job) -> bool| plan.jobs.iter().any(uses);
     let copied = |job: &Job| job.first_replica_only() && (!on_gpus || job.settings.split.is_some());
-    let synced = |job: &Job| job.statistics_group > 1 && !plan.model.normalizers.is_empty();
+    let synced = |job: &Job| job.statistics_group > 1 && !plan.model.batch_norms.is_empty();
     let exact = any(&|job| synced(job) && !job.pytorch_sync_gradient());
     let possible = [
         (
             exact && !on_gpus,
             "SyncBatchNorm",
-            "SyncBatchNorm runs on GPUs alone. Its stand-in was BatchNorm of the gathered batch",
+            "SyncBatchNorm runs only on GPUs. Its stand-in was BatchNorm of the gathered batch",
         ),
         (
             exact && on_gpus,
@@ -99,7 +100,7 @@ pub fn stand_ins(framework: Framework, plan: &Plan, on_gpus: bool) -> Vec<StandI
         (
             any(&|job| copied(job) && job.settings.gpus > 1),
             "DataParallel",
-            "DataParallel splits a batch on GPUs alone, and takes no `split`. Its stand-in was a \
+            "DataParallel splits a batch only on GPUs, and takes no `split`. Its stand-in was a \
              forward for each part, with copies of replica 0's buffers",
         ),
         (

@@ -4,14 +4,14 @@
 //! The Python side is `python/worker`.
 
 mod against;
+mod cache;
 mod host;
 mod kind;
-mod kink;
 mod limits;
-mod memory;
+mod relative_error;
+mod relu_flip;
 mod remote;
 mod requests;
-mod ruler;
 mod settings;
 mod sources;
 mod wire;

@@ -1,13 +1,13 @@
-//! One plan's engine: it sends each call to the workers, and takes their answers into the state.
+//! One plan's engine: it sends each call to the workers, and puts their answers into the state.
 
 use std::cell::{Cell, RefCell};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::memory::Memory;
+use super::cache::Cache;
 use super::requests::{Batch, Requests};
-use super::wire::{self, Frame, Packer, Places};
+use super::wire::{self, Frame, Locations, Packer};
 use super::{Framework, Host};
 use crate::Result;
 use crate::engine::native::{mean, shares_statistics};
@@ -21,27 +21,27 @@ pub struct Remote<'a> {
     host: &'a Host,
     requests: Requests<'a>,
     pub(super) info: FrameworkInfo,
-    memory: RefCell<Memory>,
-    /// The next call is part of the run, and no replay.
+    cache: RefCell<Cache>,
+    /// The next call is part of the run, and not a replay.
     announced: Cell<bool>,
 }
 
 /// A process's answer to a call.
 #[derive(Deserialize)]
 struct Answer {
-    replicas: Vec<Passed>,
+    replicas: Vec<ReplicaAnswer>,
     /// DistributedDataParallel's flag.
     broadcast_next: Option<bool>,
 }
 
 #[derive(Deserialize)]
-struct Passed {
-    tensors: Places,
+struct ReplicaAnswer {
+    tensors: Locations,
     losses: Value,
     hits: Value,
 }
 
-/// How each sample of a replica's last part did.
+/// The score of each sample in a replica's last batch.
 struct Scores {
     losses: Vec<f64>,
     /// Empty where there are no classes.
@@ -50,7 +50,7 @@ struct Scores {
 
 #[derive(Deserialize)]
 struct Stored {
-    copies: Vec<Places>,
+    copies: Vec<Locations>,
 }
 
 impl<'a> Remote<'a> {
@@ -59,13 +59,13 @@ impl<'a> Remote<'a> {
             host,
             requests: Requests::new(plan),
             info: host.begin(plan)?,
-            memory: RefCell::default(),
+            cache: RefCell::default(),
             announced: Cell::new(false),
         })
     }
 
-    /// As [`Engine::run`]. The optimizer is given the gradients of `imposed` in place of its own.
-    pub(super) fn carry_out(
+    /// As [`Engine::run`]. The optimizer uses the gradients of `imposed` instead of its own.
+    pub(super) fn run_call(
         &self,
         job: &Job,
         replicas: &mut Replicas,
@@ -77,27 +77,32 @@ impl<'a> Remote<'a> {
         let ask = |requests: &[Frame]| self.host.ask(requests);
         let answers = match imposed {
             Some(_) => ask(&requests)?.into(),
-            None => self.memory.borrow_mut().answer(&requests, !self.announced.take(), ask)?,
+            None => self.cache.borrow_mut().answer(&requests, !self.announced.take(), ask)?,
         };
-        let scores = take(job, replicas, &answers)?;
-        score(replicas, call, &scores);
+        let scores = read_answers(job, replicas, &answers)?;
+        set_metrics(replicas, call, &scores);
         if matches!(call, Call::Train { .. }) {
             replicas.new_trainer = false;
             if self.info.framework == Framework::Mxnet {
-                schedule(job, &mut replicas.state)?;
+                step_scheduler(job, &mut replicas.state)?;
             }
         }
         Ok(batches)
     }
 
-    /// What the first process makes of some copies of the `wanted` tensors.
-    fn files(&self, verb: &str, state: &State, wanted: fn(&Name) -> bool) -> Result<Vec<Tensors>> {
+    /// Sends each replica's `wanted` tensors to the first process, which saves and loads them.
+    fn through_file(
+        &self,
+        verb: &str,
+        state: &State,
+        wanted: fn(&Name) -> bool,
+    ) -> Result<Vec<Tensors>> {
         let mut packer = Packer::default();
         let copies = state.replicas.iter().map(|tensors| packer.tensors(tensors, wanted));
         let message = json!({"do": verb, "copies": copies.collect::<Result<Value>>()?});
         let answers = self.host.ask(&[packer.finish(&message)])?;
         let (Stored { copies }, elements) = wire::open(&answers[0])?;
-        copies.iter().map(|places| elements.tensors(places)).collect()
+        copies.iter().map(|locations| elements.tensors(locations)).collect()
     }
 }
 
@@ -119,9 +124,9 @@ impl Engine for Remote<'_> {
     }
 
     fn run(&self, job: &Job, replicas: &mut Replicas, call: &Call, trace: Trace) -> Result<()> {
-        let Some(trace) = trace else { return self.carry_out(job, replicas, call, None).map(drop) };
+        let Some(trace) = trace else { return self.run_call(job, replicas, call, None).map(drop) };
         let shared_on_entry = enters_with_shared_statistics(job, replicas, call)?;
-        for (index, batch) in self.carry_out(job, replicas, call, None)?.into_iter().enumerate() {
+        for (index, batch) in self.run_call(job, replicas, call, None)?.into_iter().enumerate() {
             let mut weights = Vec::new();
             if let Call::Train { feeds, overflow_on } = call {
                 let divisors = job.divisors(&batch.parts).into_iter().enumerate();
@@ -143,13 +148,14 @@ impl Engine for Remote<'_> {
     }
 
     fn store(&self, _: &Job, checkpoint: &State) -> Result<State> {
-        Ok(State { replicas: self.files("store", checkpoint, |_| true)? })
+        Ok(State { replicas: self.through_file("store", checkpoint, |_| true)? })
     }
 
     fn average(&self, checkpoint: &State) -> Option<Result<Tensors>> {
         (self.info.framework == Framework::Mxnet).then(|| {
             let mut first = checkpoint.replicas[0].clone();
-            let means = self.files("average", checkpoint, |name| name.component().is_model())?;
+            let means =
+                self.through_file("average", checkpoint, |name| name.component().is_model())?;
             first.extend(means.into_iter().flatten());
             Ok(first)
         })
@@ -157,20 +163,24 @@ impl Engine for Remote<'_> {
 }
 
 /// Puts the answers' tensors into the state, and gives each replica's scores.
-fn take(job: &Job, replicas: &mut Replicas, answers: &[Frame]) -> Result<Vec<Scores>> {
+fn read_answers(job: &Job, replicas: &mut Replicas, answers: &[Frame]) -> Result<Vec<Scores>> {
     let (mut scores, mut before) = (Vec::new(), Tensors::new());
     for frame in answers {
         let (answer, elements) = wire::open::<Answer>(frame)?;
         replicas.broadcast_next = answer.broadcast_next.unwrap_or(replicas.broadcast_next);
-        for Passed { tensors, losses, hits } in answer.replicas {
+        for ReplicaAnswer { tensors, losses, hits } in answer.replicas {
             let mut tensors = elements.tensors(&tensors)?;
             for (name, array) in &mut tensors {
                 let fits = |shape: &[usize]| shape == array.shape() || &**name == names::OUTPUT;
-                let form = job.catalogue.get(name);
-                if !form.is_some_and(|form| form.dtype == array.dtype() && fits(&form.shape)) {
-                    return Err(wire::garbled(format!("the job has no `{name}` of {array:?}")));
+                let expected = job.catalogue.get(name);
+                if !expected.is_some_and(|expected| {
+                    expected.dtype == array.dtype() && fits(&expected.shape)
+                }) {
+                    return Err(wire::invalid_answer(format!(
+                        "the job has no `{name}` of {array:?}"
+                    )));
                 }
-                // Replicas that hold the same share it, as the sequence expects for its speed.
+                // Replicas share equal tensors, which keeps the sequence fast.
                 if let Some(same) =
                     before.get(name).filter(|same| same.same(array).unwrap_or(false))
                 {
@@ -179,7 +189,7 @@ fn take(job: &Job, replicas: &mut Replicas, answers: &[Frame]) -> Result<Vec<Sco
             }
             replicas.state.replicas[scores.len()].extend(tensors.clone());
             before = tensors;
-            let [losses, hits] = [losses, hits].map(|place| elements.array(&place)?.values());
+            let [losses, hits] = [losses, hits].map(|location| elements.array(&location)?.values());
             scores.push(Scores { losses: losses?, hits: hits? });
         }
     }
@@ -187,7 +197,7 @@ fn take(job: &Job, replicas: &mut Replicas, answers: &[Frame]) -> Result<Vec<Sco
 }
 
 /// Sets `loss` and `accuracy`, which are means over samples.
-fn score(replicas: &mut Replicas, call: &Call, scores: &[Scores]) {
+fn set_metrics(replicas: &mut Replicas, call: &Call, scores: &[Scores]) {
     let scalar = |values: &[f64]| Array::from_f32(&[], &[mean(values)]);
     let whole = Scores {
         losses: scores.iter().flat_map(|scores| scores.losses.clone()).collect(),
@@ -208,7 +218,7 @@ fn score(replicas: &mut Replicas, call: &Call, scores: &[Scores]) {
 }
 
 /// Steps the scheduler, for a framework that has none.
-fn schedule(job: &Job, state: &mut State) -> Result<()> {
+fn step_scheduler(job: &Job, state: &mut State) -> Result<()> {
     let base = job.settings.optimizer.lr();
     let step = |tensors: &Tensors| -> Result<Changes> {
         let epoch = (tensors[names::SCHEDULED].number()? as i64).saturating_add(1);

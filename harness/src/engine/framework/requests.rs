@@ -13,7 +13,7 @@ use crate::scenario::format::Loss;
 use crate::scenario::{Data, Job, Plan};
 use crate::state::{Array, Component, DType, Name, State};
 
-/// The elements that the widest layer makes at a time, where samples do not affect each other.
+/// The maximum elements in a layer's output, if evaluation can run in chunks.
 const CHUNK: usize = 1 << 24;
 
 /// Data on the host, read when it is first used.
@@ -25,7 +25,7 @@ struct Table<'a> {
 
 /// One batch of a call.
 pub struct Batch {
-    /// The samples' places in the data, replica after replica.
+    /// The samples' indices in the data, replica after replica.
     pub samples: Vec<u32>,
     pub parts: Vec<usize>,
     /// Each dropout layer's name, input shape and mask.
@@ -46,13 +46,16 @@ impl<'a> Requests<'a> {
 
     pub fn batches(&self, job: &Job, call: &Call) -> Vec<Batch> {
         match call {
-            Call::Train { feeds, .. } => feeds.iter().map(|feed| self.fed(feed)).collect(),
-            Call::Forward(feed) => vec![self.fed(feed)],
+            Call::Train { feeds, .. } => {
+                feeds.iter().map(|feed| self.training_batch(feed)).collect()
+            }
+            Call::Forward(feed) => vec![self.training_batch(feed)],
             Call::Eval(eval) => {
                 let (samples, gpus) = (self.evaluation.data.samples, job.settings.gpus);
-                let shards = match eval.shard {
-                    true => eval.shards(samples, gpus),
-                    false => vec![(0..samples as u32).collect(); gpus],
+                let shards = if eval.shard {
+                    eval.shards(samples, gpus)
+                } else {
+                    vec![(0..samples as u32).collect(); gpus]
                 };
                 let parts = shards.iter().map(Vec::len).collect();
                 vec![Batch { samples: shards.concat(), parts, masks: Vec::new() }]
@@ -60,7 +63,7 @@ impl<'a> Requests<'a> {
         }
     }
 
-    fn fed(&self, feed: &Feed) -> Batch {
+    fn training_batch(&self, feed: &Feed) -> Batch {
         let layers =
             self.plan.model.outline.iter().filter_map(|layer| Some((layer, layer.dropout()?)));
         let masks = layers.enumerate().map(|(number, (layer, p))| {
@@ -70,7 +73,7 @@ impl<'a> Requests<'a> {
         Batch { samples: feed.samples.clone(), parts: feed.parts.clone(), masks: masks.collect() }
     }
 
-    /// One for each of the job's processes. Its optimizer is given the gradients of `imposed`.
+    /// One for each of the job's processes. The optimizer uses the gradients of `imposed`.
     pub fn frames(
         &self,
         job: &Job,
@@ -78,7 +81,7 @@ impl<'a> Requests<'a> {
         (call, batches): (&Call, &[Batch]),
         imposed: Option<&State>,
     ) -> Result<Vec<Frame>> {
-        let mut message = self.heading(call);
+        let mut message = self.header(call);
         message["job"] = json!(job.name);
         message["sizes"] = batches.iter().map(|batch| json!(batch.parts)).collect();
         message["broadcast_next"] = replicas.broadcast_next.into();
@@ -86,7 +89,7 @@ impl<'a> Requests<'a> {
         let trains = matches!(call, Call::Train { .. });
         let is_read = |name: &Name| match name.component() {
             Component::Optimizer | Component::Scheduler | Component::Scaler => trains,
-            part => part.is_model() || part == Component::Ema,
+            other => other.is_model() || other == Component::Ema,
         };
         let of_replica = |packer: &mut Packer, replica: usize| {
             let is_state = replica == 0 || !job.first_replica_only();
@@ -112,14 +115,14 @@ impl<'a> Requests<'a> {
         (0..processes(job)).map(of_process).collect()
     }
 
-    fn heading(&self, call: &Call) -> Value {
+    fn header(&self, call: &Call) -> Value {
         let model = &self.plan.model;
         match call {
             Call::Train { .. } => json!({"do": "train"}),
             Call::Forward(_) => json!({"do": "forward"}),
             Call::Eval(eval) => {
                 let together =
-                    model.normalizers.iter().any(|layer| layer.batch_statistics_in_evaluation);
+                    model.batch_norms.iter().any(|layer| layer.batch_statistics_in_evaluation);
                 let chunk = if together {
                     self.evaluation.data.samples
                 } else {
@@ -139,7 +142,7 @@ impl<'a> Requests<'a> {
         replica: usize,
     ) -> Result<Value> {
         let table = if matches!(call, Call::Eval(_)) { &self.evaluation } else { &self.training };
-        let (model, own) = (&self.plan.model, batch.places(replica));
+        let (model, own) = (&self.plan.model, batch.positions(replica));
         let chosen = || batch.samples[own.clone()].iter().map(|&sample| sample as usize);
         let x = rows(read(&table.data.x, &table.inputs)?, &model.input, chosen());
         let y = match (job.settings.loss, &table.data.targets) {
@@ -167,8 +170,8 @@ impl<'a> Requests<'a> {
 }
 
 impl Batch {
-    /// Where a replica's samples lie in the batch.
-    fn places(&self, replica: usize) -> Range<usize> {
+    /// The positions of a replica's samples in the batch.
+    fn positions(&self, replica: usize) -> Range<usize> {
         let first = self.parts[..replica].iter().sum();
         first..first + self.parts[replica]
     }

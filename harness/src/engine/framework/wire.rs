@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 pub type Frame = Vec<u8>;
 
-/// The elements of a message in the making.
+/// The array elements of a message that is being written.
 #[derive(Default)]
 pub struct Packer(Vec<u8>);
 
@@ -35,9 +35,9 @@ impl Packer {
 }
 
 /// Arrays by name, as [`Packer::tensors`] gives them.
-pub type Places = Map<String, Value>;
+pub type Locations = Map<String, Value>;
 
-/// The elements of a message that has come.
+/// The array elements of a received message.
 #[derive(Clone, Copy)]
 pub struct Unpacker<'a>(&'a [u8]);
 
@@ -45,30 +45,33 @@ pub fn open<T: DeserializeOwned>(frame: &[u8]) -> Result<(T, Unpacker<'_>)> {
     let parts = frame.split_first_chunk().and_then(|(length, rest)| {
         rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)
     });
-    let (text, elements) = parts.ok_or_else(|| garbled("it is cut short"))?;
-    Ok((serde_json::from_slice(text).map_err(garbled)?, Unpacker(elements)))
+    let (text, elements) = parts.ok_or_else(|| invalid_answer("it is truncated"))?;
+    Ok((serde_json::from_slice(text).map_err(invalid_answer)?, Unpacker(elements)))
 }
 
 impl Unpacker<'_> {
-    pub fn array(self, place: &Value) -> Result<Array> {
+    pub fn array(self, location: &Value) -> Result<Array> {
         let (dtype, shape, start, end) =
-            &<(String, Vec<usize>, usize, usize)>::deserialize(&place["$array"])
-                .map_err(garbled)?;
+            &<(String, Vec<usize>, usize, usize)>::deserialize(&location["$array"])
+                .map_err(invalid_answer)?;
         let known = [DType::F32, DType::I64, DType::F64, DType::F16, DType::BF16];
         let dtype = known.into_iter().find(|known| known.name() == dtype);
         let found = dtype.zip(self.0.get(*start..*end));
         let found =
             found.filter(|(dtype, bytes)| dtype.bytes_in(shape) == Some(bytes.len() as u64));
-        let (dtype, bytes) = found.ok_or_else(|| garbled("an array is not of its stated size"))?;
+        let (dtype, bytes) = found.ok_or_else(|| invalid_answer("an array has the wrong size"))?;
         Ok(Array::new(dtype, shape, bytes.to_vec()))
     }
 
-    pub fn tensors(self, places: &Places) -> Result<Tensors> {
-        places.iter().map(|(name, place)| Ok((name.as_str().into(), self.array(place)?))).collect()
+    pub fn tensors(self, locations: &Locations) -> Result<Tensors> {
+        locations
+            .iter()
+            .map(|(name, location)| Ok((name.as_str().into(), self.array(location)?)))
+            .collect()
     }
 }
 
-pub fn garbled(reason: impl std::fmt::Display) -> Error {
+pub fn invalid_answer(reason: impl std::fmt::Display) -> Error {
     Error::unavailable(format!("a worker's answer cannot be used: {reason}"))
 }
 
@@ -90,7 +93,7 @@ mod tests {
     }
 
     fn read(frame: &[u8]) -> Result<Tensors> {
-        open(frame).and_then(|(places, elements)| elements.tensors(&places))
+        open(frame).and_then(|(locations, elements)| elements.tensors(&locations))
     }
 
     #[test]

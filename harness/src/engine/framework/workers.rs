@@ -1,4 +1,4 @@
-//! The worker processes, and the line on loopback that leads to them.
+//! The worker processes, and the loopback connection to them.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Read, Write};
@@ -10,17 +10,17 @@ use std::time::{Duration, Instant};
 use super::Framework;
 use super::sources::SOURCES;
 use super::wire::Frame;
-use crate::devices::{DeviceChoice, USUAL_PYTHON};
+use crate::devices::{DEFAULT_PYTHON, DeviceChoice};
 use crate::engine::EngineOptions;
 use crate::support::process::{Scratch, Tree, WaitResult};
 use crate::{Error, Result};
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(300);
-/// How often a wait for the line looks at the processes and the clock.
-const GLANCE: Duration = Duration::from_millis(100);
-/// How long processes that have dropped the line get to say why.
-const LAST_WORDS: Duration = Duration::from_secs(5);
-/// The worker's exit status where the framework is absent.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+/// How often a blocked read or write checks the processes and the deadline.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How long processes have to exit and print an error, after they close the connection.
+const EXIT_GRACE: Duration = Duration::from_secs(5);
+/// The worker's exit status if the framework is not installed.
 const NOT_INSTALLED: i32 = 78;
 
 pub struct Workers {
@@ -28,23 +28,23 @@ pub struct Workers {
     pub count: usize,
     framework: Framework,
     timeout: Duration,
-    /// It is dropped first, so that no worker sees its line or its folder go.
+    /// It is dropped first, so that no worker loses its connection or its folder.
     tree: Tree,
-    line: TcpStream,
+    stream: TcpStream,
     has_failed: bool,
     _scratch: Scratch,
 }
 
 impl Workers {
     pub fn start(framework: Framework, options: &EngineOptions, processes: usize) -> Result<Self> {
-        let (name, timeout) = (framework.name(), options.timeout.unwrap_or(USUAL_TIMEOUT));
-        let python = options.python.as_deref().unwrap_or(Path::new(USUAL_PYTHON));
-        let (scratch, door) = (Scratch::new()?, Door::open().map_err(no_line)?);
+        let (name, timeout) = (framework.name(), options.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let python = options.python.as_deref().unwrap_or(Path::new(DEFAULT_PYTHON));
+        let (scratch, listener) = (Scratch::new()?, Listener::open().map_err(cannot_listen)?);
         let mut command = Command::new(python);
         command.arg(scratch.unpack("python", SOURCES)?).arg(name);
         command.arg(processes.to_string()).args(&options.torchrun);
-        command.env("REPLICHECK_LINE", format!("{} {}", door.port, door.secret));
-        // What the frameworks leave in the temporary folder then goes with ours.
+        command.env("REPLICHECK_CONNECTION", format!("{} {}", listener.port, listener.secret));
+        // The frameworks' temporary files are then deleted with ours.
         command.env("TMPDIR", scratch.path());
         // NVIDIA's containers set it, and in older PyTorch it wins over `allow_tf32 = False`.
         command.env_remove("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE");
@@ -59,18 +59,18 @@ impl Workers {
                 )
             })
         })?;
-        let mut admitted = None;
+        let mut accepted = None;
         let ending = tree.wait(Some(timeout), || {
-            admitted = door.admit().ok();
-            admitted.is_some()
+            accepted = listener.accept().ok();
+            accepted.is_some()
         });
-        match (admitted, ending) {
-            (Some((line, count)), _) => Ok(Self {
+        match (accepted, ending) {
+            (Some((stream, count)), _) => Ok(Self {
                 count,
                 framework,
                 timeout,
                 tree,
-                line,
+                stream,
                 has_failed: false,
                 _scratch: scratch,
             }),
@@ -95,16 +95,16 @@ impl Workers {
             )));
         }
         let deadline = Instant::now().checked_add(self.timeout);
-        let mut line = Watched { line: &self.line, tree: &mut self.tree, deadline };
-        line.exchange(requests).map_err(|error| {
+        let mut stream = Connection { stream: &self.stream, tree: &mut self.tree, deadline };
+        stream.exchange(requests).map_err(|error| {
             self.has_failed = true;
             let what = match error.kind() {
                 ErrorKind::TimedOut => {
                     format!("gave no answer in {:?}, which `--timeout` can extend", self.timeout)
                 }
-                _ => match self.tree.wait(Some(LAST_WORDS), || false) {
+                _ => match self.tree.wait(Some(EXIT_GRACE), || false) {
                     ending @ WaitResult::Exited(_) => ending.to_string(),
-                    _ => format!("dropped the line ({error})"),
+                    _ => format!("closed the connection ({error})"),
                 },
             };
             self.tree.failure(format!("the {name} worker {what}"))
@@ -112,56 +112,56 @@ impl Workers {
     }
 }
 
-fn no_line(error: io::Error) -> Error {
+fn cannot_listen(error: io::Error) -> Error {
     Error::unavailable(format!("no port on loopback can be opened for the worker: {error}"))
 }
 
 /// A port that any user of the machine can reach, and a secret that only the worker is told.
-struct Door {
-    listener: TcpListener,
+struct Listener {
+    socket: TcpListener,
     port: u16,
     secret: String,
 }
 
-impl Door {
+impl Listener {
     fn open() -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        listener.set_nonblocking(true)?;
+        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        socket.set_nonblocking(true)?;
         let secret = (0..2).map(|half| format!("{:016x}", RandomState::new().hash_one(half)));
-        Ok(Self { port: listener.local_addr()?.port(), listener, secret: secret.collect() })
+        Ok(Self { port: socket.local_addr()?.port(), socket, secret: secret.collect() })
     }
 
-    /// The line and the number of processes, if the worker is at the door.
-    fn admit(&self) -> io::Result<(TcpStream, usize)> {
-        let (mut line, _) = self.listener.accept()?;
-        line.set_nonblocking(false)?;
-        line.set_read_timeout(Some(LAST_WORDS))?;
-        let mut said = vec![0; self.secret.len()];
-        line.read_exact(&mut said)?;
-        if said != self.secret.as_bytes() {
+    /// The connection and the number of processes, if the worker has connected.
+    fn accept(&self) -> io::Result<(TcpStream, usize)> {
+        let (mut stream, _) = self.socket.accept()?;
+        stream.set_nonblocking(false)?;
+        stream.set_read_timeout(Some(EXIT_GRACE))?;
+        let mut received = vec![0; self.secret.len()];
+        stream.read_exact(&mut received)?;
+        if received != self.secret.as_bytes() {
             return Err(ErrorKind::PermissionDenied.into());
         }
-        let count = number(&mut line)?;
-        line.set_read_timeout(Some(GLANCE))?;
-        line.set_write_timeout(Some(GLANCE))?;
-        line.set_nodelay(true)?;
-        Ok((line, count as usize))
+        let count = read_u64(&mut stream)?;
+        stream.set_read_timeout(Some(POLL_INTERVAL))?;
+        stream.set_write_timeout(Some(POLL_INTERVAL))?;
+        stream.set_nodelay(true)?;
+        Ok((stream, count as usize))
     }
 }
 
-fn number(reader: &mut impl Read) -> io::Result<u64> {
+fn read_u64(reader: &mut impl Read) -> io::Result<u64> {
     let mut bytes = [0; 8];
     reader.read_exact(&mut bytes).map(|()| u64::from_le_bytes(bytes))
 }
 
-/// The line, for as long as the processes live and the time lasts.
-struct Watched<'a> {
-    line: &'a TcpStream,
+/// A connection that fails when the processes exit or the deadline passes.
+struct Connection<'a> {
+    stream: &'a TcpStream,
     tree: &'a mut Tree,
     deadline: Option<Instant>,
 }
 
-impl Watched<'_> {
+impl Connection<'_> {
     fn exchange(&mut self, requests: &[Frame]) -> io::Result<Vec<Frame>> {
         let mut out = io::BufWriter::with_capacity(1 << 16, &mut *self);
         out.write_all(&(requests.len() as u64).to_le_bytes())?;
@@ -170,19 +170,19 @@ impl Watched<'_> {
             out.write_all(frame)?;
         }
         out.into_inner()?;
-        let answer = |line: &mut Self| {
-            let mut frame = vec![0; number(line)? as usize];
-            line.read_exact(&mut frame).map(|()| frame)
+        let answer = |stream: &mut Self| {
+            let mut frame = vec![0; read_u64(stream)? as usize];
+            stream.read_exact(&mut frame).map(|()| frame)
         };
-        (0..number(self)?).map(|_| answer(self)).collect()
+        (0..read_u64(self)?).map(|_| answer(self)).collect()
     }
 
-    fn patiently(
+    fn retry(
         &mut self,
         mut attempt: impl FnMut(&TcpStream) -> io::Result<usize>,
     ) -> io::Result<usize> {
         loop {
-            match attempt(self.line) {
+            match attempt(self.stream) {
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {}
                 done => return done,
@@ -197,15 +197,15 @@ impl Watched<'_> {
     }
 }
 
-impl Read for Watched<'_> {
+impl Read for Connection<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        self.patiently(|mut line| line.read(bytes))
+        self.retry(|mut stream| stream.read(bytes))
     }
 }
 
-impl Write for Watched<'_> {
+impl Write for Connection<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.patiently(|mut line| line.write(bytes))
+        self.retry(|mut stream| stream.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {

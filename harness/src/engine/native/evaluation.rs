@@ -1,7 +1,7 @@
 //! Evaluation, in which no replica waits for another.
 
 use super::samples::{Samples, Scores, mean};
-use super::{Native, holding, shares_statistics};
+use super::{Native, shares_statistics, transfer};
 use crate::Result;
 use crate::engine::strategy::Forward;
 use crate::engine::{Replicas, Spread, Trace};
@@ -11,7 +11,7 @@ use crate::scenario::format::{Eval, HalfType};
 use crate::state::history::{LayerTrace, PassTrace};
 use crate::state::{Array, Changes, Component, Name, names};
 
-/// The elements that the widest layer makes at a time, where samples do not affect each other.
+/// The maximum elements in a layer's output, if evaluation can run in chunks.
 const CHUNK: usize = 1 << 21;
 
 /// One replica's evaluation.
@@ -35,19 +35,20 @@ impl Native<'_> {
         let key: fn(&Declared) -> &Name =
             if eval.ema { |declared| &declared.ema_key } else { |declared| &declared.model_key };
         let shards = eval.shards(count, if eval.shard { job.settings.gpus } else { 1 });
-        let runs = match eval.shard {
-            true => (0..shards.len()).map(|replica| replica..replica + 1).collect(),
-            false => state.runs(|name| {
+        let runs = if eval.shard {
+            (0..shards.len()).map(|replica| replica..replica + 1).collect()
+        } else {
+            state.runs(|name| {
                 if eval.ema {
                     name.component() == Component::Ema
                 } else {
                     name.component().is_model()
                 }
-            })?,
+            })?
         };
         let (mut of_shards, mut layers) = (Vec::new(), Vec::new());
         for run in runs {
-            let held = holding::hold(&self.plan.model, &state.replicas[run.start], key)?;
+            let held = transfer::read_model(&self.plan.model, &state.replicas[run.start], key)?;
             let traced = trace.is_some() && !eval.shard && run.start == 0;
             let evaluated = self.evaluate_one(
                 job,
@@ -63,8 +64,8 @@ impl Native<'_> {
         }
         if eval.shard {
             let scores = Scores {
-                losses: in_turn(&of_shards, |scores| &scores.losses),
-                hits: in_turn(&of_shards, |scores| &scores.hits),
+                losses: interleave(&of_shards, |scores| &scores.losses),
+                hits: interleave(&of_shards, |scores| &scores.hits),
             };
             state.set(0..shards.len(), &metrics(&scores));
         }
@@ -96,7 +97,7 @@ impl Native<'_> {
     ) -> Result<Evaluated> {
         let (model, samples, device) =
             (&*self.plan.model, self.evaluation_samples(), self.device_of(job, replica));
-        let together = model.normalizers.iter().any(|layer| layer.batch_statistics_in_evaluation);
+        let together = model.batch_norms.iter().any(|layer| layer.batch_statistics_in_evaluation);
         let (mut outputs, mut scores, mut layers) = (Vec::new(), Scores::default(), None);
         for chunk in chosen.chunks(if together { usize::MAX } else { CHUNK.div_ceil(model.widest) })
         {
@@ -128,7 +129,7 @@ impl Native<'_> {
         }
         let rows = (!outputs.is_empty()).then(|| device.concat(&outputs)).transpose()?;
         Ok(Evaluated {
-            output: holding::output(model, rows),
+            output: transfer::output(model, rows),
             scores,
             layers: layers.unwrap_or_default(),
         })
@@ -142,9 +143,9 @@ fn metrics(scores: &Scores) -> Changes {
     metrics.map(|(name, values)| (name.into(), Array::from_f32(&[], &[mean(values)]))).collect()
 }
 
-/// The shards' values in the order in which they were dealt, so that a sum has the bits of one
-/// over unsharded data.
-fn in_turn(shards: &[Scores], values: fn(&Scores) -> &Vec<f64>) -> Vec<f64> {
+/// The shards' values in the order of the data, so that their sum has the same bits as without
+/// shards.
+fn interleave(shards: &[Scores], values: fn(&Scores) -> &Vec<f64>) -> Vec<f64> {
     let rounds = 0..values(&shards[0]).len();
     rounds
         .flat_map(|round| shards.iter().filter_map(move |shard| values(shard).get(round).copied()))

@@ -1,10 +1,10 @@
 //! The engine that trains on our own kernels.
 
 mod evaluation;
-mod holding;
 mod optimizer;
 mod samples;
 mod training;
+mod transfer;
 mod update;
 
 use replicheck_kernels::verify::DivergenceLog;
@@ -37,7 +37,7 @@ impl<'a> Native<'a> {
         Self { plan, hardware, divergences, training: Samples::new(&plan.data), evaluation }
     }
 
-    /// The device of one of a job's replicas, as a pass deals them out.
+    /// The device of one of a job's replicas, as a pass assigns it.
     fn device_of(&self, job: &Job, replica: usize) -> &Device {
         let devices = &self.hardware.devices;
         &devices[replica * devices.len() / job.settings.gpus]
@@ -58,7 +58,7 @@ impl Engine for Native<'_> {
     }
 
     fn run(&self, job: &Job, replicas: &mut Replicas, call: &Call, trace: Trace) -> Result<()> {
-        holding::upload(&mut replicas.state, |replica| self.device_of(job, replica))?;
+        transfer::upload(&mut replicas.state, |replica| self.device_of(job, replica))?;
         match call {
             Call::Train { feeds, overflow_on } => {
                 self.train(job, replicas, feeds, *overflow_on, trace)

@@ -3,13 +3,13 @@
 use replicheck_kernels::math::power;
 use replicheck_kernels::{Kernel, Map, Method, Tensor, Update};
 
-use super::holding::tensor;
+use super::transfer::tensor;
 use crate::Result;
 use crate::model::Declared;
 use crate::scenario::format::{Optimizer, Rule};
 use crate::state::{Array, Changes, DType, Name, Tensors, resident};
 
-/// `keys` names the parameter's state. Whatever of it is absent starts from zero, as in PyTorch.
+/// `keys` names the parameter's state. Missing state starts from zero, as in PyTorch.
 pub fn step(
     optimizer: &Optimizer,
     rate: f64,

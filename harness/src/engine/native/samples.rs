@@ -18,7 +18,7 @@ pub struct Samples<'a> {
     targets: OnceCell<Tensor>,
 }
 
-/// How a batch did, sample by sample.
+/// The score of each sample in a batch.
 #[derive(Default)]
 pub struct Scores {
     pub losses: Vec<f64>,
@@ -46,7 +46,7 @@ impl PendingScores {
     }
 }
 
-/// The mean in `f64`, in the order given; 0 of nothing.
+/// The mean in `f64`, in the order given; 0 if there are no values.
 pub fn mean(values: &[f64]) -> f32 {
     if values.is_empty() { 0.0 } else { (values.iter().sum::<f64>() / values.len() as f64) as f32 }
 }

@@ -4,7 +4,7 @@ use replicheck_kernels::Tensor;
 use replicheck_kernels::collective::add;
 
 use super::samples::{PendingScores, mean};
-use super::{Native, holding, on_devices, shares_statistics, update};
+use super::{Native, on_devices, shares_statistics, transfer, update};
 use crate::Result;
 use crate::engine::strategy::Forward;
 use crate::engine::{Feed, Replicas, Spread, Trace};
@@ -44,7 +44,7 @@ impl Native<'_> {
         overflow_on: Option<usize>,
         mut trace: Trace,
     ) -> Result<()> {
-        forget_results(&mut replicas.state);
+        free_results(&mut replicas.state);
         let scales = replicas
             .state
             .replicas
@@ -59,7 +59,7 @@ impl Native<'_> {
             sums = if index == 0 { gradients } else { accumulated(sums, gradients)? };
             last = Some((feed, scores));
         }
-        self.give_gradients(job, &mut replicas.state, sums)?;
+        self.store_gradients(job, &mut replicas.state, sums)?;
         update::after_backward(&self.plan.model, job, replicas)?;
         last.map_or(Ok(()), |(feed, scores)| read_results(replicas, feed, &scores))
     }
@@ -90,11 +90,10 @@ impl Native<'_> {
             statistics_group,
             gradient_group: gradient_group(job),
         };
-        let held = replicas
-            .state
-            .replicas
-            .iter()
-            .map(|tensors| holding::hold(model, tensors, |declared| &declared.model_key));
+        let held =
+            replicas.state.replicas.iter().map(|tensors| {
+                transfer::read_model(model, tensors, |declared| &declared.model_key)
+            });
         let mut pass = Pass::new(&model.tensors, mode, layout, held.collect::<Result<_>>()?);
         pass.trace = trace.is_some().then(Vec::new);
         let shared_statistics = trace.is_some() && shares_statistics(&replicas.state)?;
@@ -110,11 +109,11 @@ impl Native<'_> {
             backward(&mut pass, dy)?;
         }
 
-        holding::release(model, &pass.held, &mut replicas.state);
+        transfer::write_buffers(model, &pass.held, &mut replicas.state);
         for (replica, tensors) in replicas.state.replicas.iter_mut().enumerate() {
             let own = pass.run(replica..replica + 1).samples;
             let rows = (!own.is_empty()).then(|| y.rows(own)).transpose()?;
-            tensors.insert(names::OUTPUT.into(), holding::output(model, rows));
+            tensors.insert(names::OUTPUT.into(), transfer::output(model, rows));
             // This gives the name its place in the order. `read_results` sets the value.
             tensors.insert(names::LOSS.into(), Array::from_f32(&[], &[f32::NAN]));
         }
@@ -133,7 +132,7 @@ impl Native<'_> {
     }
 
     /// Puts each group's gradients into its replicas. A group that had no samples gets zeros.
-    fn give_gradients(&self, job: &Job, state: &mut State, gradients: Gradients) -> Result<()> {
+    fn store_gradients(&self, job: &Job, state: &mut State, gradients: Gradients) -> Result<()> {
         let size = gradient_group(job);
         let declared = self.plan.model.tensors.iter().zip(gradients).zip(&job.trainable);
         for ((declared, by_group), _) in declared.filter(|(_, trains)| **trains) {
@@ -174,8 +173,8 @@ fn gradient_group(job: &Job) -> usize {
     if job.averages_gradients() { job.settings.gpus } else { 1 }
 }
 
-/// Frees what the step will make again. The names stay, and with them their order.
-fn forget_results(state: &mut State) {
+/// Frees the tensors that the step will compute again. The names stay, and with them their order.
+fn free_results(state: &mut State) {
     let nothing = Array::new(DType::F32, &[0], Vec::new());
     for (name, array) in state.replicas.iter_mut().flatten() {
         if &**name == names::OUTPUT || name.component() == Component::Gradients {

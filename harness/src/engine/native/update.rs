@@ -3,8 +3,8 @@
 use replicheck_kernels::collective::sums;
 use replicheck_kernels::{self as kernels, Map, Planes, Tensor};
 
-use super::holding::tensor;
 use super::optimizer;
+use super::transfer::tensor;
 use crate::Result;
 use crate::engine::Replicas;
 use crate::model::Model;
@@ -19,7 +19,7 @@ pub fn after_backward(model: &Model, job: &Job, replicas: &mut Replicas) -> Resu
     };
     replicas.state.update(reads, |tensors| step(model, job, tensors))?;
     job.strategy().after_step(replicas);
-    job.settings.ema.as_ref().map_or(Ok(()), |ema| average(model, ema, &mut replicas.state))
+    job.settings.ema.as_ref().map_or(Ok(()), |ema| update_ema(model, ema, &mut replicas.state))
 }
 
 fn step(model: &Model, job: &Job, tensors: &Tensors) -> Result<Changes> {
@@ -35,12 +35,12 @@ fn step(model: &Model, job: &Job, tensors: &Tensors) -> Result<Changes> {
             sums(whole, &gradient.map(Map::Scale(0.0))?, None)
         })? == 0.0;
         scale(&mut gradients, 1.0 / tensors[names::SCALE].number()?)?;
-        changes.extend(rescaled(scaler, tensors, finite)?);
+        changes.extend(update_scaler(scaler, tensors, finite)?);
     }
-    if let Some(largest) = settings.clip_grad_norm {
+    if let Some(max_norm) = settings.clip_grad_norm {
         let norm =
             totals(&gradients, |gradient, whole| sums(whole, gradient, Some(gradient)))?.sqrt();
-        let factor = largest / (norm + 1e-6);
+        let factor = max_norm / (norm + 1e-6);
         scale(&mut gradients, if factor > 1.0 { 1.0 } else { factor })?;
     }
     let rate = tensors[names::RATE].number()?;
@@ -88,23 +88,24 @@ fn next_count(tensors: &Tensors, name: &str) -> Result<i64> {
     Ok((tensors[name].number()? as i64).saturating_add(1))
 }
 
-fn rescaled(scaler: &GradScaler, tensors: &Tensors, finite: bool) -> Result<Changes> {
-    let (scale, streak) = (tensors[names::SCALE].number()?, next_count(tensors, names::GROWTH)?);
+fn update_scaler(scaler: &GradScaler, tensors: &Tensors, finite: bool) -> Result<Changes> {
+    let (scale, growth_tracker) =
+        (tensors[names::SCALE].number()?, next_count(tensors, names::GROWTH)?);
     let grown = scale * scaler.growth_factor;
-    let (scale, streak) = match finite {
-        false => (scale * scaler.backoff_factor, 0),
-        true if streak == scaler.growth_interval as i64 => {
-            (if (grown as f32).is_finite() { grown } else { scale }, 0)
-        }
-        true => (scale, streak),
+    let (scale, growth_tracker) = if !finite {
+        (scale * scaler.backoff_factor, 0)
+    } else if growth_tracker == scaler.growth_interval as i64 {
+        (if (grown as f32).is_finite() { grown } else { scale }, 0)
+    } else {
+        (scale, growth_tracker)
     };
     Ok(vec![
         (names::SCALE.into(), Array::scalar(DType::F32, scale)),
-        (names::GROWTH.into(), Array::integer(streak)),
+        (names::GROWTH.into(), Array::integer(growth_tracker)),
     ])
 }
 
-fn average(model: &Model, ema: &Ema, state: &mut State) -> Result<()> {
+fn update_ema(model: &Model, ema: &Ema, state: &mut State) -> Result<()> {
     let (parameters, buffers): (Vec<_>, Vec<_>) =
         model.tensors.iter().partition(|declared| declared.is_parameter());
     let reads = |name: &Name| {

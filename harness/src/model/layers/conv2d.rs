@@ -35,7 +35,7 @@ pub struct Conv2dKeys {
 impl Conv2dKeys {
     pub fn build(&self, builder: &mut Builder) -> Checked<Weighted> {
         let [inputs, height, width] = builder.shape[..] else {
-            return Err(builder.unfit("[channels, height, width]"));
+            return Err(builder.wrong_input("[channels, height, width]"));
         };
         let Self { out: outputs, groups, .. } = *self;
         let divides = inputs.is_multiple_of(groups) && outputs.is_multiple_of(groups);

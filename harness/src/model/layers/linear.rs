@@ -25,7 +25,9 @@ pub struct LinearKeys {
 impl LinearKeys {
     pub fn build(&self, builder: &mut Builder) -> Checked<Weighted> {
         let [inputs] = builder.shape[..] else {
-            return Err(builder.unfit("[features], as `flatten` or `global_avg_pool` gives them"));
+            return Err(
+                builder.wrong_input("[features], as `flatten` or `global_avg_pool` gives them")
+            );
         };
         keys::require(self.out > 0, "out", "be 1 or more")?;
         builder.shape = vec![self.out];

@@ -49,8 +49,9 @@ impl MaxPoolKeys {
                 }
             }
             _ => {
-                return Err(builder
-                    .unfit("[channels, height, width], or [channels, length] with single sizes"));
+                return Err(builder.wrong_input(
+                    "[channels, height, width], or [channels, length] with single sizes",
+                ));
             }
         };
         let pool = MaxPool { channels: builder.shape[0], window: fitted(builder, window)? };

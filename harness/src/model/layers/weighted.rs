@@ -94,7 +94,7 @@ impl Weighted {
     }
 
     /// Weight norm's backward runs once after the tree, for each run of replicas whose `g` and `v`
-    /// hold the same bits. That is all of them, unless their weights have parted.
+    /// hold the same bits. That is all of them, unless their weights have diverged.
     fn normed_gradients(
         &self,
         pass: &mut Pass,

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::engine::strategy::{self, Forward, Owner, Strategy};
 use crate::engine::{BatchNormRules, Replicas};
-use crate::model::{Declared, Model, Normalizer, Slot};
+use crate::model::{BatchNormInfo, Declared, Model, Slot};
 use crate::scenario::format::{Loss, Sharing, SyncGradient, Training, Variance, Weighting};
 use crate::state::{Array, Component, DType, Name, State, Tensors, names};
 use crate::support::keys::{self, Checked, MAX_ELEMENTS, Problem};
@@ -26,10 +26,10 @@ pub struct Job {
     /// By slot: the names of its optimizer state, with `step` last if there is one.
     pub optimizer_keys: Vec<Vec<Name>>,
     /// Every tensor that a replica can ever hold, in the order in which it holds them.
-    pub catalogue: IndexMap<Name, Form>,
+    pub catalogue: IndexMap<Name, TensorType>,
 }
 
-pub struct Form {
+pub struct TensorType {
     pub dtype: DType,
     /// For `output`, one sample's.
     pub shape: Vec<usize>,
@@ -73,7 +73,7 @@ impl Job {
         };
         let groups = format_args!("divide the {gpus} replicas of `{name}` into whole groups");
         keys::require(gpus.is_multiple_of(statistics_group), "sync_batch_norm", groups)?;
-        if let Some(layer) = model.normalizers.iter().find(|layer| layer.cumulative)
+        if let Some(layer) = model.batch_norms.iter().find(|layer| layer.cumulative)
             && !strategy.framework().batch_norm().counts_batches
         {
             return Err(Problem::at(
@@ -137,7 +137,7 @@ impl Job {
         use DType::{F32, F64, I64};
         let counts = self.batch_norm_rules().counts_batches;
         let mut list = |name: &Name, dtype, shape: &[usize]| {
-            self.catalogue.insert(name.clone(), Form { dtype, shape: shape.to_vec() });
+            self.catalogue.insert(name.clone(), TensorType { dtype, shape: shape.to_vec() });
         };
         let held = || model.tensors.iter().filter(|tensor| counts || !tensor.is_counter());
         let dtype = |tensor: &Declared| if tensor.is_counter() { I64 } else { F32 };
@@ -173,7 +173,7 @@ impl Job {
     }
 
     /// Puts a replica's tensors back in the catalogue's order.
-    pub fn tidy(&self, tensors: &mut Tensors) {
+    pub fn sort_tensors(&self, tensors: &mut Tensors) {
         let mut listed = self.catalogue.keys();
         if !tensors.keys().all(|name| listed.any(|next| next == name)) {
             tensors.sort_by_cached_key(|name, _| self.catalogue.get_index_of(name));
@@ -198,7 +198,7 @@ impl Job {
     }
 
     /// The state without temporary copies: what a save, a copy and another job see.
-    pub fn lasting(&self, state: &State) -> State {
+    pub fn without_copies(&self, state: &State) -> State {
         let count = if self.first_replica_only() { 1 } else { state.replicas.len() };
         State { replicas: state.replicas[..count].to_vec() }
     }
@@ -232,7 +232,7 @@ impl Job {
         if self.statistics_group == 1 || self.settings.sync_batch_norm_gradient.is_some() {
             return Ok(false);
         }
-        for layer in model.normalizers.iter().filter(|layer| layer.batch_statistics_in_training) {
+        for layer in model.batch_norms.iter().filter(|layer| layer.batch_statistics_in_training) {
             let gamma = format!("model.{}.weight", layer.name);
             for group in state.replicas.chunks(self.statistics_group) {
                 let gammas = group.iter().filter_map(|tensors| tensors.get(gamma.as_str()));
@@ -245,7 +245,7 @@ impl Job {
         Ok(false)
     }
 
-    /// Each replica's part of a batch of so many samples.
+    /// How many of a batch's samples each replica takes.
     pub fn parts(&self, samples: usize) -> Vec<usize> {
         match &self.settings.split {
             Some(split) if samples == self.batch => split.clone(),
@@ -266,14 +266,14 @@ impl Job {
 
     /// Refuses parts that would give a BatchNorm layer one value a channel, as PyTorch does.
     pub fn check_parts(&self, model: &Model, parts: &[usize], training: bool) -> Checked<()> {
-        let uses_batch = |layer: &&Normalizer| {
+        let uses_batch = |layer: &&BatchNormInfo| {
             if training {
                 layer.batch_statistics_in_training
             } else {
                 layer.batch_statistics_in_evaluation
             }
         };
-        let Some(layer) = model.normalizers.iter().filter(uses_batch).find(|layer| layer.size == 1)
+        let Some(layer) = model.batch_norms.iter().filter(uses_batch).find(|layer| layer.size == 1)
         else {
             return Ok(());
         };

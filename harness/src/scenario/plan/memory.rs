@@ -26,7 +26,7 @@ pub fn check(plan: &Plan) -> Checked<u64> {
         .flat_map(PlannedEntry::all)
         .any(|entry| matches!(entry.kind, PlannedKind::Eval(_)));
     let evaluated = if evaluates { plan.evaluation_data().samples as f64 } else { 0.0 };
-    let whole = model.normalizers.iter().any(|layer| layer.batch_statistics_in_evaluation);
+    let whole = model.batch_norms.iter().any(|layer| layer.batch_statistics_in_evaluation);
     let in_flight = (batch as f64).max(if whole { evaluated } else { 0.0 });
     let outputs = |job: &Job| {
         evaluated

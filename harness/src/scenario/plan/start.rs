@@ -133,7 +133,7 @@ impl Plan {
         for (name, _) in job.catalogue.iter().filter(|(_, form)| form.dtype == DType::I64) {
             tensors.entry(name.clone()).or_insert_with(|| Array::integer(0));
         }
-        job.tidy(&mut tensors);
+        job.sort_tensors(&mut tensors);
         Ok(tensors)
     }
 

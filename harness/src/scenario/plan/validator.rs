@@ -1,6 +1,6 @@
 //! What an entry's keys must satisfy, given its job.
 
-use super::job::Form;
+use super::job::TensorType;
 use super::{Job, Plan};
 use crate::finding::Cause;
 use crate::scenario::format::{
@@ -30,7 +30,7 @@ impl Validator<'_> {
 
     pub fn evaluation(self, eval: &Eval) -> Checked<()> {
         let (model, samples) = (&self.plan.model, self.plan.evaluation_data().samples);
-        let whole = model.normalizers.iter().any(|layer| layer.batch_statistics_in_evaluation);
+        let whole = model.batch_norms.iter().any(|layer| layer.batch_statistics_in_evaluation);
         let width = if whole { model.widest } else { model.output.iter().product() };
         if samples > MAX_ELEMENTS / width {
             return Err(Problem::new(format!(
@@ -123,7 +123,7 @@ impl Validator<'_> {
     /// How many elements a tensor has, unless that depends on the batch.
     fn elements(self, name: &str, replica: usize) -> Checked<Option<usize>> {
         self.replica("replica", Some(replica))?;
-        let Some(Form { shape, .. }) = self.job.catalogue.get(name) else {
+        let Some(TensorType { shape, .. }) = self.job.catalogue.get(name) else {
             let hint = did_you_mean(name, self.job.catalogue.keys());
             return Err(Problem::at(
                 "tensor",

@@ -132,10 +132,10 @@ fn backward(
     x: &Batch,
     used: &[Used],
 ) -> Result<Batch> {
-    if layer.has_unlike_partners(pass) {
+    if layer.differs_within_a_group(pass) {
         layer.gradients_by_sample(pass, dy, x, used)?;
         if pass.mode.pytorch_sync_gradient
-            && layer.weight.is_some_and(|gamma| pass.parts_within_a_group(gamma))
+            && layer.weight.is_some_and(|gamma| pass.differs_within_a_group(gamma))
         {
             // Each replica's own γ is applied after the group's sums are taken.
             return Ok(gradients(layer, pass, dy, x, used)?.0);

@@ -64,7 +64,7 @@ impl BatchNorm {
     }
 
     /// dγ and dβ as plain sums over samples, for where the backward's own sums cover other samples
-    /// than the gradient does. Each shard has one row of statistics, and no ReLU is joined.
+    /// than the gradient does. Each shard has one row of statistics, and no ReLU is fused.
     pub fn gradients_by_sample(
         &self,
         pass: &mut Pass,
@@ -87,12 +87,12 @@ impl BatchNorm {
     }
 
     /// Whether replicas that share batch statistics have their own γ, β or gradients.
-    pub fn has_unlike_partners(&self, pass: &Pass) -> bool {
-        let parted = [self.weight, self.bias]
+    pub fn differs_within_a_group(&self, pass: &Pass) -> bool {
+        let diverged = [self.weight, self.bias]
             .into_iter()
             .flatten()
-            .any(|slot| pass.parts_within_a_group(slot));
-        parted || pass.layout.statistics_group > pass.layout.gradient_group
+            .any(|slot| pass.differs_within_a_group(slot));
+        diverged || pass.layout.statistics_group > pass.layout.gradient_group
     }
 
     /// Each channel of `x` times `inverse_std` and `gamma`.

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::model::{Backward, Builder, Layer, Normalizer, Pass, Start};
+use crate::model::{Backward, BatchNormInfo, Builder, Layer, Pass, Start};
 use crate::support::keys::{self, Checked};
 use common::BatchNorm;
 use running::Running;
@@ -84,7 +84,7 @@ impl BatchNormKeys {
             let counter = builder.declare("num_batches_tracked", &[], Start::Constant(0.0))?;
             running = Some(Running { mean, variance, counter, momentum });
         }
-        builder.normalizers.push(Normalizer {
+        builder.batch_norms.push(BatchNormInfo {
             name: builder.name.clone(),
             size,
             cumulative: momentum.is_none() && tracks && !fixed,
@@ -104,7 +104,7 @@ impl Layer for BatchNorm {
     }
 
     fn with_relu(&self, pass: &Pass) -> Option<Box<dyn Layer>> {
-        let by_sample = self.fixed || self.has_unlike_partners(pass);
+        let by_sample = self.fixed || self.differs_within_a_group(pass);
         (!pass.mode.training || !by_sample).then(|| Box::new(Self { relu: true, ..*self }) as _)
     }
 }

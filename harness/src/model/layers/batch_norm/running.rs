@@ -1,4 +1,4 @@
-//! The running statistics, and how a batch moves them.
+//! The running statistics, and how a batch updates them.
 
 use replicheck_kernels::{Map, Tensor};
 
@@ -26,7 +26,7 @@ pub struct Measured {
 }
 
 impl Running {
-    /// Every replica counts the batch; those of a group that had no samples move nothing else.
+    /// Every replica counts the batch; a group with no samples updates nothing else.
     pub fn update(self, pass: &mut Pass, measured: &[Measured]) -> Result<()> {
         for held in &mut pass.held {
             if let Held::Count(batches) = &mut held[self.counter] {

@@ -24,7 +24,7 @@ impl Checkpoint {
         state: &State,
         how: &SaveKeys,
     ) -> Result<Self> {
-        let mut state = job.lasting(state);
+        let mut state = job.without_copies(state);
         state.retain(|name| !name.component().is_result() && !how.omit.matches(name));
         match how.replicas {
             SavedReplicas::All => {}
@@ -62,7 +62,7 @@ impl Checkpoint {
             let name: Name = format!("model.{key}").into();
             job.catalogue.contains_key(&name).then(|| (name, array.clone()))
         };
-        let state = job.lasting(state);
+        let state = job.without_copies(state);
         let replicas =
             state.replicas.iter().take(if how.replicas == Copied::First { 1 } else { usize::MAX });
         let replicas = replicas.map(|tensors| tensors.iter().filter_map(taken).collect()).collect();

@@ -115,7 +115,7 @@ impl<'a> Executor<'a> {
                 .state
                 .broadcast(|name| job.strategy().owner(name.component()) == Owner::FirstReplica);
         }
-        replicas.state.replicas.iter_mut().for_each(|tensors| job.tidy(tensors));
+        replicas.state.replicas.iter_mut().for_each(|tensors| job.sort_tensors(tensors));
         Ok(done)
     }
 }

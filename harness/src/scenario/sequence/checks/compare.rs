@@ -204,7 +204,7 @@ impl Sides {
 fn outputs_of<'a>(journal: &Journal, current: &'a JobState) -> JobOutputs<'a> {
     let all = &current.replicas.state;
     JobOutputs {
-        lasting: journal.executor.plan.jobs[current.job].lasting(all),
+        lasting: journal.executor.plan.jobs[current.job].without_copies(all),
         all,
         spread: current.replicas.spread,
     }

@@ -1,7 +1,7 @@
-//! How far apart one call left two engines, tensor by tensor.
+//! The relative error between two engines after one call, for each tensor.
 //!
-//! A tensor's *error* is its largest difference over its largest magnitude plus a floor. Without the
-//! floor, a tensor that is zero but for rounding would be all error.
+//! It is the largest difference ÷ (the largest magnitude + a floor). Without the floor, a tensor
+//! that is zero except for rounding would have a huge error.
 
 use indexmap::IndexSet;
 
@@ -12,11 +12,11 @@ use crate::engine::{Replicas, TensorError};
 use crate::scenario::Job;
 use crate::state::{Array, Component, State};
 
-/// Each tensor that differs on a replica, in the order in which a step makes them.
+/// Each tensor that differs on a replica, in the order in which a step computes them.
 pub fn errors(job: &Job, [ours, theirs]: [&Replicas; 2]) -> Result<Vec<TensorError>> {
     let mut found = Vec::new();
     if ours.broadcast_next != theirs.broadcast_next {
-        let gap = Gap::Described("it is set on one side alone".into());
+        let gap = Gap::Described("it is set on only one side".into());
         found.push((f64::INFINITY, Difference::new("require_forward_param_sync", [0], gap)));
     }
     let gradient = largest_gradient(&ours.state)?.min(largest_gradient(&theirs.state)?);
@@ -24,14 +24,14 @@ pub fn errors(job: &Job, [ours, theirs]: [&Replicas; 2]) -> Result<Vec<TensorErr
         ours.state.replicas.iter().zip(&theirs.state.replicas).enumerate()
     {
         for name in ours.keys().chain(theirs.keys()).collect::<IndexSet<_>>() {
-            let part = name.component();
-            let is_own = replica == 0 || job.strategy().owner(part) == Owner::EachReplica;
+            let component = name.component();
+            let is_own = replica == 0 || job.strategy().owner(component) == Owner::EachReplica;
             let (error, gap) = match (ours.get(name), theirs.get(name)) {
                 (Some(a), Some(b)) if a.same(b)? => continue,
                 _ if !is_own => continue,
                 (Some(a), Some(b)) => {
                     let gap = Gap::between(a, b)?;
-                    (error(part, [a, b], &gap, gradient)?, gap)
+                    (error(component, [a, b], &gap, gradient)?, gap)
                 }
                 (Some(_), None) => (f64::INFINITY, Gap::OnlyInSubject),
                 (None, _) => (f64::INFINITY, Gap::OnlyInReference),
@@ -50,9 +50,9 @@ pub fn errors(job: &Job, [ours, theirs]: [&Replicas; 2]) -> Result<Vec<TensorErr
 }
 
 /// `gradient` is the largest magnitude in any gradient, and infinite where both sides overflowed.
-fn error(part: Component, [a, b]: [&Array; 2], gap: &Gap, gradient: f64) -> Result<f64> {
+fn error(component: Component, [a, b]: [&Array; 2], gap: &Gap, gradient: f64) -> Result<f64> {
     let Gap::Values { distance, .. } = gap else { return Ok(f64::INFINITY) };
-    let floor = match part {
+    let floor = match component {
         _ if !a.dtype().is_float() => return Ok(f64::INFINITY),
         // Which elements overflow, and whether to NaN or infinity, depends on the order of the sums.
         Component::Gradients if gradient.is_infinite() => return Ok(0.0),
@@ -60,7 +60,7 @@ fn error(part: Component, [a, b]: [&Array; 2], gap: &Gap, gradient: f64) -> Resu
             let both = magnitude(a)?.is_infinite() && magnitude(b)?.is_infinite();
             return Ok(if both { 0.0 } else { f64::INFINITY });
         }
-        _ => tolerance::magnitude_floor(part, gradient),
+        _ => tolerance::magnitude_floor(component, gradient),
     };
     Ok(distance.largest / (distance.scale + floor))
 }
@@ -68,10 +68,10 @@ fn error(part: Component, [a, b]: [&Array; 2], gap: &Gap, gradient: f64) -> Resu
 fn largest_gradient(state: &State) -> Result<f64> {
     let tensors = state.replicas.iter().flatten();
     let mut gradients = tensors.filter(|(name, _)| name.component() == Component::Gradients);
-    gradients.try_fold(0.0, |most: f64, (_, array)| Ok(most.max(magnitude(array)?)))
+    gradients.try_fold(0.0, |largest: f64, (_, array)| Ok(largest.max(magnitude(array)?)))
 }
 
-/// The largest, which is infinite where there is a NaN.
+/// The largest absolute value, or infinity if there is a NaN.
 fn magnitude(array: &Array) -> Result<f64> {
     let size = |value: f32| if value.is_nan() { f32::INFINITY } else { value.abs() };
     Ok(array.to_f32()?.into_iter().map(size).fold(0.0, f32::max).into())
@@ -81,9 +81,9 @@ fn magnitude(array: &Array) -> Result<f64> {
 mod tests {
     use super::*;
 
-    fn of(part: Component, ours: &[f32], theirs: &[f32], gradient: f64) -> f64 {
+    fn of(component: Component, ours: &[f32], theirs: &[f32], gradient: f64) -> f64 {
         let [a, b] = [ours, theirs].map(|values| Array::from_f32(&[values.len()], values));
-        error(part, [&a, &b], &Gap::between(&a, &b).unwrap(), gradient).unwrap()
+        error(component, [&a, &b], &Gap::between(&a, &b).unwrap(), gradient).unwrap()
     }
 
     #[test]

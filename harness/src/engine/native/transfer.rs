@@ -1,4 +1,4 @@
-//! A state's tensors on their way into a pass, and back.
+//! Moves a state's tensors into a pass, and back.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -34,7 +34,7 @@ pub fn upload<'a>(state: &mut State, device: impl Fn(usize) -> &'a Device) -> Re
     Ok(())
 }
 
-/// A tensor that [`upload`] has seen.
+/// A tensor that [`upload`] has put on a device.
 pub fn tensor<'a>(tensors: &'a Tensors, name: &str) -> Result<&'a Tensor> {
     tensors
         .get(name)
@@ -43,7 +43,11 @@ pub fn tensor<'a>(tensors: &'a Tensors, name: &str) -> Result<&'a Tensor> {
 }
 
 /// One replica's model, or its averaged copy, by slot.
-pub fn hold(model: &Model, tensors: &Tensors, key: fn(&Declared) -> &Name) -> Result<Vec<Held>> {
+pub fn read_model(
+    model: &Model,
+    tensors: &Tensors,
+    key: fn(&Declared) -> &Name,
+) -> Result<Vec<Held>> {
     let held = |declared: &Declared| {
         if !declared.is_counter() {
             return Ok(Held::Floats(tensor(tensors, key(declared))?.clone()));
@@ -55,28 +59,28 @@ pub fn hold(model: &Model, tensors: &Tensors, key: fn(&Declared) -> &Name) -> Re
     model.tensors.iter().map(held).collect()
 }
 
-/// Writes the buffers that a pass has moved into the state.
-pub fn release(model: &Model, held: &[Vec<Held>], state: &mut State) {
-    let moving = model
+/// Writes the buffers that a pass has updated into the state.
+pub fn write_buffers(model: &Model, held: &[Vec<Held>], state: &mut State) {
+    let updated = model
         .tensors
         .iter()
         .enumerate()
         .filter(|(_, declared)| !declared.is_parameter() && !declared.fixed);
-    for (slot, declared) in moving {
+    for (slot, declared) in updated {
         let mut first = 0;
-        for alike in held.chunk_by(|a, b| a[slot].is(&b[slot])) {
-            let array = match &alike[0][slot] {
+        for equal in held.chunk_by(|a, b| a[slot].is(&b[slot])) {
+            let array = match &equal[0][slot] {
                 Held::Floats(tensor) => resident::array(&declared.shape, tensor.clone()),
                 Held::Count(count) => Array::integer(*count),
                 Held::Absent => break,
             };
-            state.set(first..first + alike.len(), &[(declared.model_key.clone(), array)]);
-            first += alike.len();
+            state.set(first..first + equal.len(), &[(declared.model_key.clone(), array)]);
+            first += equal.len();
         }
     }
 }
 
-/// The `output` of so many samples; none of them lie on a device where there are none.
+/// A replica's `output`. There are no `rows` if it has no samples.
 pub fn output(model: &Model, rows: Option<Tensor>) -> Array {
     let samples =
         rows.as_ref().map_or(0, |rows| rows.len() / model.output.iter().product::<usize>());
