@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use replicheck::report::printable;
 use replicheck::runner::{self, Bundled};
 
@@ -35,7 +34,8 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self) -> replicheck::Result<ExitCode> {
+    /// `program` describes the whole command line, for the completions.
+    pub fn run(self, mut program: clap::Command) -> replicheck::Result<ExitCode> {
         let text = match self {
             Self::New { path, from } => {
                 new(Bundled::named(&from)?, path.as_deref().unwrap_or(Path::new("")))?
@@ -43,12 +43,7 @@ impl Command {
             Self::Schema => runner::schema(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(
-                    shell,
-                    &mut super::Arguments::command(),
-                    "replicheck",
-                    &mut script,
-                );
+                clap_complete::generate(shell, &mut program, "replicheck", &mut script);
                 String::from_utf8_lossy(&script).into_owned()
             }
         };

@@ -13,7 +13,7 @@ mod scenario;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,7 +24,7 @@ Examples:
       -- python train.py --out {out}
 
 Exit status:
-  0 every check held    1 one did not    2 bad input    3 cannot run here    4 inconclusive";
+  0 every check passed    1 a check failed    2 bad input    3 cannot run here    4 inconclusive";
 
 /// Tells whether multi-GPU training saves, loads and resumes exactly, and names the fault if not.
 #[derive(Parser)]
@@ -57,7 +57,7 @@ pub fn main() -> ExitCode {
         Command::Resume(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Explain(command) => command.run(),
-        Command::Authoring(command) => command.run(),
+        Command::Authoring(command) => command.run(Arguments::command()),
     };
     outcome.unwrap_or_else(|error| output::fail(&error))
 }

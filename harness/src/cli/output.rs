@@ -4,13 +4,18 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use replicheck::report::Report;
+use replicheck::diagnose::Cause;
+use replicheck::report::{Report, exit_status};
 use replicheck::{Error, Result};
 
 /// The flags of every checking command.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
+    /// Report this cause without failing. Anything else still fails. May be repeated
+    #[arg(long, value_name = "CAUSE", value_delimiter = ',', value_parser = allowed_cause)]
+    allow: Vec<Cause>,
+
     /// Print one JSON object, and nothing else, on standard output
     #[arg(long)]
     json: bool,
@@ -28,6 +33,14 @@ pub struct Output {
     verbose: bool,
 }
 
+fn allowed_cause(id: &str) -> std::result::Result<Cause, String> {
+    let cause: Cause = id.parse().map_err(|error: Error| error.to_string())?;
+    if cause.id() == "unexplained" {
+        return Err("an unexplained difference can be any fault, so it cannot be allowed".into());
+    }
+    Ok(cause)
+}
+
 impl Output {
     /// Whether the charts of a page are worth gathering.
     pub fn wants_page(&self) -> bool {
@@ -37,7 +50,7 @@ impl Output {
     /// Shows a command's outcome in every form asked for, and gives its exit code.
     pub fn emit(&self, outcome: Result<Report>) -> ExitCode {
         let failure = outcome.as_ref().err().map(fail);
-        let report = outcome.unwrap_or_else(Report::from);
+        let report = outcome.unwrap_or_else(Report::from).allow(self.allow.clone());
         let text = match failure {
             _ if self.json => report.to_json(),
             Some(_) => String::new(),
@@ -65,7 +78,7 @@ pub fn print(text: &str) -> Option<ExitCode> {
     let error = out.write_all(text.as_bytes()).and_then(|()| out.flush()).err();
     let error = error.filter(|error| error.kind() != io::ErrorKind::BrokenPipe)?;
     let _ = writeln!(io::stderr(), "error: standard output cannot be written: {error}");
-    Some(ExitCode::from(2))
+    Some(exit_status::BAD_INPUT.into())
 }
 
 /// Shows an error, and gives its exit code.

@@ -52,7 +52,7 @@ pub struct Arguments {
     dump: Option<PathBuf>,
 
     /// Write the snapshots of the scenarios whose checks hold, from the CPU unless told otherwise
-    #[arg(long, help_heading = "Snapshots", conflicts_with_all = ["no_snapshot", "seed", "settings"])]
+    #[arg(long, help_heading = "Snapshots", conflicts_with_all = ["no_snapshot", "seed", "settings", "allow"])]
     update: bool,
 
     /// Neither read nor write snapshots

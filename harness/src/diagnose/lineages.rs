@@ -42,6 +42,8 @@ pub(super) fn explain(
     {
         story.causes.clear();
     }
+    let layers = story.causes.iter().filter_map(|origin| origin.first.layer.as_ref());
+    finding.sources.extend(layers.map(|layer| layer.name.clone()));
     let early = story.causes.into_iter().map(|Origin { cause, claim, .. }| (cause, claim));
     let mut claims: Vec<_> = early.chain(late).collect();
     claims.sort_by_key(|(cause, _)| [Cause::REDUCTION_ORDER, Cause::UNEXPLAINED].contains(cause));

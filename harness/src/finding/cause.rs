@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Serialize, Serializer};
+
 /// A reason why two states differ.
 #[derive(Clone, Copy)]
 pub struct Cause(&'static Description);
@@ -69,6 +71,12 @@ impl PartialEq for Cause {
 }
 
 impl Eq for Cause {}
+
+impl Serialize for Cause {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.id())
+    }
+}
 
 impl fmt::Display for Cause {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

@@ -1,6 +1,7 @@
 //! One expectation, with the finding that decides it.
 
 use super::Finding;
+use crate::compare::Verdict;
 
 /// One expectation of a scenario, and how it turned out.
 #[derive(Clone, Debug)]
@@ -10,6 +11,8 @@ pub(crate) struct Check {
     pub entry: Option<usize>,
     pub line: Option<usize>,
     pub passed: bool,
+    /// The worst verdict that passes, if nothing else is asked. Only then can a cause be allowed.
+    pub worst_passing: Option<Verdict>,
     /// What was checked: "restored with original".
     pub title: String,
     /// What had to be found: "different, by one-replica-kept". It is shown where it was not.
@@ -23,7 +26,17 @@ impl Check {
     /// A check with no place in the file, no stated expectation and no command.
     pub fn new(kind: CheckKind, title: impl Into<String>, finding: Finding, passed: bool) -> Self {
         let title = title.into();
-        Self { kind, entry: None, line: None, passed, title, expected: None, finding, replay: None }
+        Self {
+            kind,
+            entry: None,
+            line: None,
+            passed,
+            worst_passing: None,
+            title,
+            expected: None,
+            finding,
+            replay: None,
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use indexmap::IndexSet;
+
 use super::{Cause, Charts};
 use crate::compare::{Difference, Verdict};
 use crate::state::Name;
@@ -22,6 +24,10 @@ pub(crate) struct Finding {
     pub causes: Vec<Explanation>,
     /// What was noticed and explains no difference.
     pub remarks: Vec<Explanation>,
+    /// The causes and remarks that the user accepts.
+    pub allowed: Vec<Cause>,
+    /// The variables, layers, calls or settings to blame, such as `encoder.bn1`.
+    pub sources: IndexSet<String>,
     pub first: Option<First>,
     /// The tensors that differ.
     pub tensors: Vec<Difference>,
@@ -66,10 +72,15 @@ pub(crate) struct Layer {
     pub backward: bool,
 }
 
+impl Layer {
+    pub fn pass(&self) -> &'static str {
+        if self.backward { "backward" } else { "forward" }
+    }
+}
+
 impl fmt::Display for Layer {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let direction = if self.backward { "backward" } else { "forward" };
-        write!(formatter, "the {direction} pass of {}", self.name)
+        write!(formatter, "the {} pass of `{}`", self.pass(), self.name)
     }
 }
 
@@ -84,6 +95,8 @@ impl Finding {
             alone: false,
             causes: Vec::new(),
             remarks: Vec::new(),
+            allowed: Vec::new(),
+            sources: IndexSet::new(),
             first: None,
             tensors: Vec::new(),
             effects: Vec::new(),
@@ -114,6 +127,11 @@ impl Finding {
 
     pub fn has_cause(&self, cause: Cause) -> bool {
         self.causes.iter().any(|explanation| explanation.cause == cause)
+    }
+
+    /// Whether the steps before the difference are known.
+    pub fn has_history(&self) -> bool {
+        self.first.as_ref().is_some_and(|first| first.step.is_some())
     }
 
     /// Whether it is worse than `other`: by verdict, and then by the widest relative gap.

@@ -6,9 +6,8 @@ use super::model::{Body, ScenarioResult};
 use super::terminal;
 use super::words;
 use crate::compare::Verdict;
-use crate::finding::{Check, CheckKind};
-use crate::support::text::list;
-use crate::support::text::{one_line, printable};
+use crate::finding::Check;
+use crate::support::text::{list, one_line, printable};
 use crate::{Error, Result};
 
 pub fn render(body: &Body) -> Result<String> {
@@ -20,14 +19,8 @@ pub fn render(body: &Body) -> Result<String> {
     };
     match body {
         Body::Failure(failure) => report.add_test_suite(alone(error("replicheck", failure))),
-        Body::Answer(answer) => {
-            let check = Check::new(
-                CheckKind::Compare,
-                &answer.title,
-                answer.finding.clone(),
-                answer.passed,
-            );
-            report.add_test_suite(alone(case("replicheck", &answer.title, &check)))
+        Body::Single { check, .. } => {
+            report.add_test_suite(alone(case("replicheck", &check.title, check)))
         }
         Body::Run { scenarios, .. } => report.add_test_suites(scenarios.iter().map(suite)),
     };
@@ -60,7 +53,11 @@ fn suite(scenario: &ScenarioResult) -> TestSuite {
 fn case(class: &str, name: &str, check: &Check) -> TestCase {
     let finding = &check.finding;
     if check.passed {
-        return named(class, name, TestCaseStatus::success());
+        let mut case = named(class, name, TestCaseStatus::success());
+        if !finding.allowed.is_empty() {
+            case.set_system_out(terminal::plain_check(check));
+        }
+        return case;
     }
     let inconclusive = finding.verdict == Verdict::Inconclusive;
     let kind = if inconclusive { NonSuccessKind::Error } else { NonSuccessKind::Failure };

@@ -1,27 +1,13 @@
 //! The causes as a manual: `explain`, and docs/causes.md.
 
 use super::terminal;
+use crate::Result;
 use crate::finding::Cause;
-use crate::{Error, Result};
 
 /// A cause's meaning, signature and fix, for a terminal of `width` columns. With no `id`, a list of
 /// all causes.
 pub fn explain(id: Option<&str>, width: usize) -> Result<String> {
-    let Some(id) = id else { return Ok(terminal::explanation(None, width)) };
-    let wanted = id.trim().to_lowercase().replace(['_', ' '], "-");
-    if let Some(cause) = Cause::from_id(&wanted) {
-        return Ok(terminal::explanation(Some(cause), width));
-    }
-    let nearness = |cause: &Cause| match cause.id().contains(&wanted) {
-        true => 1.0,
-        false => strsim::normalized_damerau_levenshtein(cause.id(), &wanted),
-    };
-    let nearest = Cause::all().max_by(|a, b| nearness(a).total_cmp(&nearness(b)));
-    let hint = nearest
-        .filter(|cause| nearness(cause) > 0.5)
-        .map(|cause| format!("; did you mean `{cause}`?"));
-    let hint = hint.unwrap_or_else(|| "; `replicheck explain` lists them".into());
-    Err(Error::input(format!("`{id}` is not a cause{hint}")))
+    Ok(terminal::explanation(id.map(str::parse).transpose()?, width))
 }
 
 /// Every cause, as Markdown.

@@ -1,5 +1,8 @@
 //! One model of what a command found, and its forms: terminal text, JSON, JUnit and HTML.
 
+mod allow;
+pub mod data;
+pub mod exit_status;
 mod html;
 mod json;
 mod junit;
@@ -16,12 +19,26 @@ use std::fmt;
 use std::path::Path;
 
 use crate::compare::Verdict;
-use crate::finding::Finding;
+use crate::finding::{Cause, Check, CheckKind, Finding};
 use crate::support::atomic;
 use crate::{Error, ErrorKind, Result};
-use model::{Answer, Body};
+use model::Body;
 
 /// What a command found. It displays as plain text.
+///
+/// ```no_run
+/// use replicheck::files::{DiffOptions, diff};
+/// use replicheck::report::data::Verdict;
+///
+/// let report = diff("before.pt", "after.pt", &DiffOptions::default(), &())?;
+/// for finding in report.findings().iter().filter(|finding| finding.verdict != Verdict::Equal) {
+///     for evidence in &finding.evidence {
+///         println!("{}: {}", evidence.cause, evidence.text);
+///     }
+/// }
+/// assert!(report.allow(["precision-lost".parse()?]).passed());
+/// # Ok::<(), replicheck::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Report(Body);
 
@@ -33,12 +50,10 @@ impl Report {
         worst_passing: Verdict,
         listings: Vec<Listing>,
     ) -> Self {
-        Self(Body::Answer(Box::new(Answer {
-            title: title.into(),
-            passed: finding.verdict <= worst_passing,
-            finding,
-            listings,
-        })))
+        let passed = finding.verdict <= worst_passing;
+        let mut check = Box::new(Check::new(CheckKind::Compare, title, finding, passed));
+        check.worst_passing = Some(worst_passing);
+        Self(Body::Single { check, listings })
     }
 
     /// The report of a run of scenarios, with the notes that concern no one of them.
@@ -46,25 +61,65 @@ impl Report {
         Self(Body::Run { scenarios, notes })
     }
 
-    /// Whether every check held.
+    /// Whether every check passed.
     pub fn passed(&self) -> bool {
-        self.exit_status() == 0
+        self.exit_status() == exit_status::PASSED
     }
 
-    /// 0 if every check held, 1 if one did not, 2 for bad input, 3 if the work cannot run here,
-    /// and 4 if nothing was observed that could support a verdict.
+    /// One of the constants in [`exit_status`].
     pub fn exit_status(&self) -> u8 {
-        let of_error = |error: &Error| if error.kind() == ErrorKind::Input { 2 } else { 3 };
+        let of_error = |error: &Error| match error.kind() {
+            ErrorKind::Input => exit_status::BAD_INPUT,
+            ErrorKind::Unavailable => exit_status::UNAVAILABLE,
+        };
+        let of_checks = |passed| if passed { exit_status::PASSED } else { exit_status::FAILED };
         match &self.0 {
             Body::Failure(error) => of_error(error),
-            Body::Answer(answer) if answer.finding.verdict == Verdict::Inconclusive => 4,
-            Body::Answer(answer) => u8::from(!answer.passed),
+            Body::Single { check, .. } if check.finding.verdict == Verdict::Inconclusive => {
+                exit_status::INCONCLUSIVE
+            }
+            Body::Single { check, .. } => of_checks(check.passed),
             Body::Run { scenarios, .. } => {
                 let errors = scenarios.iter().filter_map(|scenario| scenario.error.as_ref());
-                let failed = !scenarios.iter().all(ScenarioResult::passed);
-                errors.map(of_error).min().unwrap_or(u8::from(failed))
+                let passed = scenarios.iter().all(ScenarioResult::passed);
+                errors.map(of_error).min().unwrap_or(of_checks(passed))
             }
         }
+    }
+
+    /// The one finding of `diff`, `inspect`, `resume` or `doctor`, or that of each check of each scenario.
+    pub fn findings(&self) -> Vec<data::Finding> {
+        if let Body::Single { check, .. } = &self.0 {
+            return vec![data::Finding::of(&check.finding)];
+        }
+        let checks = self.scenarios().into_iter().flat_map(|scenario| scenario.checks);
+        checks.map(|check| check.finding).collect()
+    }
+
+    /// Each scenario that was run, with its checks. Other commands have none.
+    pub fn scenarios(&self) -> Vec<data::Scenario> {
+        match &self.0 {
+            Body::Run { scenarios, .. } => scenarios.iter().map(data::Scenario::of).collect(),
+            Body::Single { .. } | Body::Failure(_) => Vec::new(),
+        }
+    }
+
+    /// Passes the checks that failed only because of `causes`, which are still reported.
+    ///
+    /// Everything else still fails: another cause, an inconclusive verdict, a scenario that
+    /// expected a difference, and `unexplained`, even if it is among `causes`.
+    #[must_use]
+    pub fn allow(mut self, causes: impl IntoIterator<Item = Cause>) -> Self {
+        let causes = Vec::from_iter(causes);
+        match &mut self.0 {
+            Body::Single { check, .. } => allow::allow(check, &causes),
+            Body::Run { scenarios, .. } => {
+                let checks = scenarios.iter_mut().flat_map(|scenario| &mut scenario.checks);
+                checks.for_each(|check| allow::allow(check, &causes));
+            }
+            Body::Failure(_) => {}
+        }
+        self
     }
 
     /// Text with the escape codes of its colours, and no others. `verbose` leaves nothing out.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::Error;
-use crate::finding::{Check, Finding};
+use crate::finding::Check;
 
 /// One run of one scenario.
 #[derive(Clone, Debug, Default)]
@@ -53,18 +53,16 @@ pub(crate) struct Listing {
     pub brief: usize,
 }
 
-/// The one finding of `diff`, `inspect` or `resume`.
-#[derive(Clone, Debug)]
-pub(super) struct Answer {
-    pub title: String,
-    pub passed: bool,
-    pub finding: Finding,
-    pub listings: Vec<Listing>,
-}
-
 #[derive(Clone, Debug)]
 pub(super) enum Body {
-    Answer(Box<Answer>),
-    Run { scenarios: Vec<ScenarioResult>, notes: Vec<String> },
+    /// The one check of `diff`, `inspect`, `resume` or `doctor`.
+    Single {
+        check: Box<Check>,
+        listings: Vec<Listing>,
+    },
+    Run {
+        scenarios: Vec<ScenarioResult>,
+        notes: Vec<String>,
+    },
     Failure(Error),
 }

@@ -2,9 +2,8 @@
 
 use std::sync::OnceLock;
 
-use indicatif::HumanBytes;
-
 use super::keys::{Checked, Problem};
+use super::text::byte_size;
 
 /// Bytes that this process could take, where the system says.
 pub fn available_memory() -> u64 {
@@ -28,8 +27,8 @@ pub fn require_memory(parts: &[(&str, f64)]) -> Checked<u64> {
     }
     let large = parts.iter().filter(|(_, bytes)| *bytes >= total as f64 / 10.0);
     let large: Vec<String> =
-        large.map(|(what, bytes)| format!("{} for {what}", HumanBytes(*bytes as u64))).collect();
-    let (total, available) = (HumanBytes(total), HumanBytes(available_memory()));
+        large.map(|(what, bytes)| format!("{} for {what}", byte_size(*bytes as u64))).collect();
+    let (total, available) = (byte_size(total), byte_size(available_memory()));
     Err(Problem::new(format!(
         "the scenario needs about {total} of memory ({}), and {available} is available",
         large.join(", ")

@@ -15,6 +15,14 @@ pub fn grouped(number: usize) -> String {
     }
 }
 
+/// "512 B", "1.50 GiB".
+pub fn byte_size(bytes: u64) -> String {
+    let power = bytes.max(1).ilog(1024);
+    let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize];
+    let decimals = if power == 0 { 0 } else { 2 };
+    format!("{:.decimals$} {unit}", bytes as f64 / 1024_f64.powi(power as i32))
+}
+
 /// A value to three significant digits; whole numbers in full.
 pub fn number(value: f64) -> String {
     to_digits(value, 3)
@@ -135,6 +143,7 @@ mod tests {
         let texts = [0.012345, 1.0e-7, 65536.0, 1234567.8, f64::NAN].map(number);
         assert_eq!(texts, ["0.0123", "1e-7", "65536", "1.23e6", "NaN"]);
         assert_eq!(told_apart([0.25, 0.25000003]), ["0.25", "0.25000003"]);
+        assert_eq!([0, 1536, u64::MAX].map(byte_size), ["0 B", "1.50 KiB", "16.00 EiB"]);
         assert_eq!([1.0, 0.0312, 3.04e-7].map(fraction), ["100%", "3.1%", "3e-7"]);
     }
 

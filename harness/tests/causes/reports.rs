@@ -2,22 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::{Folder, scenario};
+use crate::support::{Folder, checkpoint, scenario};
 
 /// Markup, a colour code, a bell, a line break and a mark that reverses text.
 const HOSTILE: &str = "<script>alert(1)</script>]]>&\"\u{1b}[31m\u{7}\nPASS\u{202e}";
-
-/// A safetensors file of vectors of two values.
-fn checkpoint(tensors: impl IntoIterator<Item = (String, [f32; 2])>) -> Vec<u8> {
-    let (mut header, mut data) = (json!({}), Vec::new());
-    for (name, values) in tensors {
-        header[name] =
-            json!({"dtype": "F32", "shape": [2], "data_offsets": [data.len(), data.len() + 8]});
-        data.extend(values.iter().flat_map(|value| value.to_le_bytes()));
-    }
-    let header = header.to_string();
-    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat()
-}
 
 fn lost_optimizer() -> Folder {
     let entries = [

@@ -1,10 +1,11 @@
 //! Scenarios written in a few lines, and the program run on them.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use replicheck::runner::{RunOptions, Snapshots, run};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 const MODEL: &str = r#"
@@ -68,6 +69,18 @@ pub fn texts(list: &Value) -> Vec<&str> {
     list.as_array().unwrap().iter().map(|text| text.as_str().unwrap()).collect()
 }
 
+/// A safetensors file of vectors of two values.
+pub fn checkpoint(tensors: impl IntoIterator<Item = (String, [f32; 2])>) -> Vec<u8> {
+    let (mut header, mut data) = (json!({}), Vec::new());
+    for (name, values) in tensors {
+        header[name] =
+            json!({"dtype": "F32", "shape": [2], "data_offsets": [data.len(), data.len() + 8]});
+        data.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+    }
+    let header = header.to_string();
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat()
+}
+
 /// A folder to run the program in.
 pub struct Folder(TempDir);
 
@@ -87,11 +100,15 @@ impl Folder {
         command.output().unwrap()
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
     pub fn printed(&self, line: &str) -> String {
         String::from_utf8(self.run(line, &[]).stdout).unwrap()
     }
 
     pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
+        fs::read_to_string(self.path(name)).unwrap()
     }
 }

@@ -30,10 +30,13 @@ mod transposed;
 mod unexplained;
 mod weights_not_restored;
 
+use std::str::FromStr;
+
 use super::case::{Case, Claim};
-use crate::Result;
 use crate::finding::Cause;
 use crate::state::Component;
+use crate::support::text::did_you_mean;
+use crate::{Error, Result};
 
 /// Takes the open differences that a cause explains, if its signature is seen.
 type Rule = fn(&mut Case) -> Result<Option<Claim>>;
@@ -96,6 +99,11 @@ impl Cause {
         Self::all().find(|cause| cause.id() == id)
     }
 
+    /// Whether it says that only rounding separates the two sides.
+    pub(crate) fn is_rounding(self) -> bool {
+        self == Self::ROUNDING || self == Self::REDUCTION_ORDER
+    }
+
     /// The cause that says that a part of the state did not come back from a checkpoint.
     pub(crate) fn not_restored(component: Component) -> Option<Self> {
         Some(match component {
@@ -109,6 +117,20 @@ impl Cause {
             Component::Data => Self::DATA_POSITION_NOT_RESTORED,
             Component::Mode => Self::MODE_NOT_RESTORED,
             Component::Gradients | Component::Outputs | Component::Other => return None,
+        })
+    }
+}
+
+/// Reads an id as a user types it. The error suggests the nearest one.
+impl FromStr for Cause {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let id = text.trim().to_lowercase().replace(['_', ' '], "-");
+        Self::from_id(&id).ok_or_else(|| {
+            let hint = did_you_mean(&id, Self::all().map(Self::id));
+            let hint = if hint.is_empty() { "; `replicheck explain` lists them" } else { &hint };
+            Error::input(format!("`{text}` is not a cause{hint}"))
         })
     }
 }

@@ -23,10 +23,10 @@ const MAX_MAP_ROWS: usize = 120;
 pub fn render(body: &Body) -> Result<String> {
     let mut page = match body {
         Body::Failure(error) => json!({"title": "error", "error": error.to_string()}),
-        Body::Answer(answer) => json!({
-            "title": format!("{}: {}", words::verdict(&answer.finding), answer.title),
-            "answer": finding(&answer.finding, answer.passed, &answer.title),
-            "listings": answer.listings.iter().map(listing).collect::<Value>(),
+        Body::Single { check, listings } => json!({
+            "title": format!("{}: {}", words::verdict(&check.finding), check.title),
+            "answer": finding(&check.finding, check.passed, &check.title),
+            "listings": listings.iter().map(listing).collect::<Value>(),
         }),
         Body::Run { scenarios, notes } => {
             let mut sorted: Vec<_> = scenarios.iter().collect();
@@ -86,7 +86,7 @@ fn finding(finding: &Finding, passed: bool, title: &str) -> Value {
             "level": level(tensor.gap.relative()),
         })
     };
-    let explanation = |one| explanation(one, finding.framework);
+    let explanation = |one| explanation(one, finding);
     let groups = words::groups(finding).into_iter().map(|(name, tensors)| {
         json!({"name": name, "count": tensors.len(), "rows": tensors.iter().take(MAX_ROWS).map(row).collect::<Value>()})
     });
@@ -102,8 +102,9 @@ fn finding(finding: &Finding, passed: bool, title: &str) -> Value {
         "sides": finding.sides,
         "causes": finding.causes.iter().map(explanation).collect::<Value>(),
         "remarks": finding.remarks.iter().map(explanation).collect::<Value>(),
-        "first": finding.first.as_ref().map(|first| words::beginning(first, finding.replicas)),
-        "effects": finding.effects,
+        "first": finding.first.as_ref().map(|first| pieces(&words::beginning(first, finding.replicas))),
+        "sources": Vec::from_iter(&finding.sources),
+        "effects": finding.effects.iter().map(|effect| pieces(effect)).collect::<Value>(),
         "notes": finding.notes,
         "map": finding.charts.as_ref().and_then(map),
         "plots": finding.charts.as_ref().map(|charts| plots(charts, &finding.sides)),
@@ -111,17 +112,21 @@ fn finding(finding: &Finding, passed: bool, title: &str) -> Value {
     })
 }
 
-/// Our own texts are split at their backticks: every second piece is code.
-fn explanation(Explanation { cause, evidence, .. }: &Explanation, only: Option<&str>) -> Value {
-    let pieces = |text: &str| text.split('`').collect::<Value>();
+/// Splits a text at its backticks: every second piece is code.
+fn pieces(text: &str) -> Value {
+    text.split('`').collect()
+}
+
+fn explanation(Explanation { cause, evidence, .. }: &Explanation, finding: &Finding) -> Value {
     let fixes = cause
-        .fixes(only)
+        .fixes(finding.framework)
         .into_iter()
         .map(|(framework, fix)| json!({"framework": framework, "text": pieces(fix)}));
     json!({
         "id": cause.id(),
         "title": cause.title(),
-        "evidence": evidence,
+        "allowed": finding.allowed.contains(cause),
+        "evidence": pieces(evidence),
         "meaning": pieces(cause.meaning()),
         "fixes": fixes.collect::<Value>(),
     })

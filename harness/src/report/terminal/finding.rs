@@ -40,14 +40,22 @@ impl Screen {
             if in_full || at == IN_FULL {
                 self.gap();
             }
-            self.cause("cause", explanation.cause);
+            let cause = explanation.cause;
+            let allowed = if finding.allowed.contains(&cause) { " (allowed)" } else { "" };
+            let head =
+                [(NAME, cause.id()), (DOUBTFUL, allowed), (PLAIN, ": "), (BOLD, cause.title())];
+            self.field("cause", &head);
             if in_full {
                 self.field("", &[(PLAIN, &explanation.evidence)]);
-                self.fix(explanation.cause, finding.framework);
+                self.fix(cause, finding.framework);
             }
         }
         if !finding.causes.is_empty() {
             self.gap();
+        }
+        if !finding.sources.is_empty() {
+            let sources = Vec::from_iter(finding.sources.iter().map(String::as_str)).join(", ");
+            self.field("source", &[(PLAIN, &sources)]);
         }
         // With no history, the first of a few tensors says nothing that the table does not.
         if let Some(first) =
@@ -63,10 +71,6 @@ impl Screen {
         }
         finding.notes.iter().for_each(|note| self.block("note", note));
         self.tensors(finding);
-    }
-
-    pub fn cause(&mut self, label: &str, cause: Cause) {
-        self.field(label, &[(NAME, cause.id()), (PLAIN, ": "), (BOLD, cause.title())]);
     }
 
     pub fn fix(&mut self, cause: Cause, only: Option<&str>) {

@@ -3,11 +3,10 @@
 mod finding;
 mod screen;
 
-use super::model::{Answer, Body, ScenarioResult};
+use super::model::{Body, Listing, ScenarioResult};
 use super::{printable, words};
 use crate::Error;
-use crate::finding::Cause;
-use crate::finding::{Check, CheckKind};
+use crate::finding::{Cause, Check, CheckKind};
 use crate::support::text::{count, list};
 use screen::{BAD, BOLD, FAINT, GOOD, NAME, PLAIN, Screen};
 
@@ -18,7 +17,7 @@ pub fn render(body: &Body, verbose: bool, width: usize) -> String {
     let mut screen = Screen::new(verbose, width);
     match body {
         Body::Failure(error) => screen.error(error),
-        Body::Answer(answer) => screen.answer(answer),
+        Body::Single { check, listings } => screen.single(check, listings),
         Body::Run { scenarios, notes } => screen.run(scenarios, notes),
     }
     screen.text
@@ -59,7 +58,7 @@ impl Screen {
         lines.for_each(|line| self.line(&[(PLAIN, line)]));
     }
 
-    fn answer(&mut self, Answer { title, passed, finding, listings }: &Answer) {
+    fn single(&mut self, Check { title, passed, finding, .. }: &Check, listings: &[Listing]) {
         self.verdict(finding, *passed, [words::verdict(finding), title], words::tally(finding));
         self.indent = 2;
         self.finding(finding);
@@ -146,7 +145,8 @@ impl Screen {
         detail.extend(words::tally(finding).filter(|_| check.kind != CheckKind::Assert));
         if check.passed && !finding.causes.is_empty() {
             let causes = list(finding.causes.iter().map(|one| one.cause.id()), 3);
-            detail.push(if in_full { "as expected".into() } else { causes });
+            let why = if finding.allowed.is_empty() { "as expected" } else { "allowed" };
+            detail.push(if in_full { why.into() } else { causes });
         }
         self.verdict(
             finding,

@@ -25,10 +25,9 @@ pub fn check(
     exact: bool,
 ) -> Check {
     let cause = keys.cause.as_deref().and_then(Cause::from_id);
-    let is_rounding = |cause| [Cause::ROUNDING, Cause::REDUCTION_ORDER].contains(&cause);
     let rounded = !exact
         && !finding.causes.is_empty()
-        && finding.causes.iter().all(|explanation| is_rounding(explanation.cause));
+        && finding.causes.iter().all(|explanation| explanation.cause.is_rounding());
     let (wanted, verdict_holds) = match keys.expect {
         Expectation::Equal if rounded => {
             finding.verdict = Verdict::Close;
@@ -37,7 +36,7 @@ pub fn check(
         }
         Expectation::Equal => ("equal", finding.verdict == Verdict::Equal),
         // A scenario that is about the growth of rounding is judged by how far it has grown.
-        Expectation::Different if rounded && cause.is_some_and(is_rounding) => {
+        Expectation::Different if rounded && cause.is_some_and(Cause::is_rounding) => {
             let verdicts = finding.tensors.iter().map(|tensor| tensor.verdict);
             finding.verdict = verdicts.max().unwrap_or(finding.verdict);
             ("different", finding.verdict == Verdict::Different)
@@ -47,10 +46,16 @@ pub fn check(
         }
         Expectation::Different => ("different", finding.verdict == Verdict::Different),
     };
-    let passed = verdict_holds && cause.is_none_or(|cause| finding.has_cause(cause));
+    let has_cause = cause.is_none_or(|cause| finding.has_cause(cause));
+    let passed = verdict_holds && has_cause;
+    let worst_passing = match keys.expect {
+        Expectation::Equal if has_cause && exact => Some(Verdict::Equal),
+        Expectation::Equal | Expectation::Close if has_cause => Some(Verdict::Close),
+        _ => None,
+    };
     let expected =
         cause.map_or_else(|| wanted.into(), |cause| format!("{wanted}, by {}", cause.id()));
-    Check { expected: Some(expected), ..Check::new(kind, title, finding, passed) }
+    Check { expected: Some(expected), worst_passing, ..Check::new(kind, title, finding, passed) }
 }
 
 /// A failed check as a message, in which `fails` looks for its text. Stored scenarios quote it, as
