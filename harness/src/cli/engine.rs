@@ -1,4 +1,4 @@
-//! The flags that say what trains.
+//! The flags that choose the engine.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,7 +13,7 @@ pub struct Engine {
     #[arg(long, default_value_t)]
     device: DeviceChoice,
 
-    /// What trains. On a framework, snapshots are neither read nor written
+    /// The engine that trains. On a framework, snapshots are neither read nor written
     #[arg(long, default_value = "native")]
     engine: Trainer,
 
@@ -29,7 +29,7 @@ pub struct Engine {
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true, value_parser = words)]
     torchrun: Option<Words>,
 
-    /// How long a framework may take to start, or over one step [default: 300]
+    /// How long a framework may take to start, or for one step [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: Option<u32>,
 }
@@ -48,11 +48,11 @@ enum Reference {
     Mxnet,
 }
 
-/// One value to clap, which would take a `Vec` for a flag that repeats.
+/// The alias makes clap read one value. It would treat a plain `Vec` as a flag that repeats.
 type Words = Vec<String>;
 
 fn words(text: &str) -> Result<Words, &'static str> {
-    shlex::split(text).ok_or("a quotation is not closed")
+    shlex::split(text).ok_or("a quote is not closed")
 }
 
 impl Engine {

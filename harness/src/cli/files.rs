@@ -11,7 +11,7 @@ use super::output::{self, Output};
 use super::progress::Bar;
 
 const CHECKPOINTS: &str = "A checkpoint is a file, a folder, or a quoted pattern such as \
-    'ckpt_rank*.pt', whose files are the replicas in numeric order. These formats are read, and told \
+    'ckpt_rank*.pt', whose files are the replicas in numeric order. These formats are read, and recognised \
     by their content: torch.save, torch.distributed.checkpoint, safetensors, .npy, .npz, MXNet's \
     .params and plain pickles. No code in a file is ever run.";
 
@@ -20,7 +20,7 @@ pub enum Command {
     /// Compare two checkpoints, and explain any difference
     #[command(after_help = CHECKPOINTS)]
     Diff(Diff),
-    /// Show what a checkpoint holds and lacks, and whether it is sound
+    /// Show what a checkpoint holds and lacks, and whether it has a fault
     #[command(after_help = CHECKPOINTS)]
     Inspect {
         checkpoint: PathBuf,
@@ -58,7 +58,7 @@ pub struct Diff {
     #[arg(long, allow_hyphen_values = true)]
     rtol: Option<f64>,
 
-    /// Accept differences up to this much more
+    /// Accept differences up to this absolute value, on top of --rtol
     #[arg(long, allow_hyphen_values = true)]
     atol: Option<f64>,
 

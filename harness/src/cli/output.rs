@@ -42,7 +42,7 @@ fn allowed_cause(id: &str) -> std::result::Result<Cause, String> {
 }
 
 impl Output {
-    /// Whether the charts of a page are worth gathering.
+    /// Whether to collect the charts for an HTML page.
     pub fn wants_page(&self) -> bool {
         self.html.is_some()
     }
@@ -56,7 +56,7 @@ impl Output {
             Some(_) => String::new(),
             None => report.to_terminal(self.verbose, width()),
         };
-        // A file that cannot be written costs none of the other forms.
+        // If one file cannot be written, the other forms still are.
         let html = self.html.iter().map(|path| report.write_html(path));
         let junit = self.junit.iter().map(|path| report.write_junit(path));
         let unwritten: Vec<Error> = html.chain(junit).filter_map(Result::err).collect();
@@ -66,7 +66,7 @@ impl Output {
     }
 }
 
-/// The columns to fill: the terminal's, up to a length that reads well.
+/// The terminal's width, up to a length that is easy to read.
 pub fn width() -> usize {
     console::Term::stdout().size_checked().map_or(100, |(_, columns)| usize::from(columns).min(110))
 }
@@ -74,7 +74,7 @@ pub fn width() -> usize {
 /// Writes to standard output, in colour where that is wanted. Gives an exit code if it cannot.
 pub fn print(text: &str) -> Option<ExitCode> {
     let mut out = anstream::stdout().lock();
-    // A reader that has seen enough, such as `head`, is no failure.
+    // It is no failure if the reader stops early, as `head` does.
     let error = out.write_all(text.as_bytes()).and_then(|()| out.flush()).err();
     let error = error.filter(|error| error.kind() != io::ErrorKind::BrokenPipe)?;
     let _ = writeln!(io::stderr(), "error: standard output cannot be written: {error}");

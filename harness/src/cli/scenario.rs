@@ -39,11 +39,11 @@ pub struct Arguments {
     #[arg(long = "set", value_name = "KEY=VALUE")]
     settings: Vec<Setting>,
 
-    /// Run only the I-th of N shares of the files, counted from 1
+    /// Run only the I-th of N shards of the files, counted from 1
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
 
-    /// How many threads work; no result depends on it [default: one for each core]
+    /// The number of threads; no result depends on it [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
 
@@ -51,7 +51,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
 
-    /// Write the snapshots of the scenarios whose checks hold, from the CPU unless told otherwise
+    /// Write the snapshots of the scenarios that pass, on the CPU unless --device is given
     #[arg(long, help_heading = "Snapshots", conflicts_with_all = ["no_snapshot", "seed", "settings", "allow"])]
     update: bool,
 
@@ -59,7 +59,7 @@ pub struct Arguments {
     #[arg(long, help_heading = "Snapshots")]
     no_snapshot: bool,
 
-    /// Where they lie [default: snapshots/ beside the scenarios folder, or else beside the file]
+    /// Their folder [default: snapshots/ beside the scenarios folder, or else beside the file]
     #[arg(long, value_name = "DIR", help_heading = "Snapshots")]
     snapshots: Option<PathBuf>,
 

@@ -1,23 +1,23 @@
-//! What is compared, and how near counts as close.
+//! What is compared, and with which tolerance.
 
 use super::{Distance, tolerance};
 use crate::state::{Array, Component, Name};
 use crate::support::pattern::Pattern;
 
-/// The terms of a comparison. The default is a scenario's `compare` with no keys.
+/// The settings of a comparison. The default is a scenario's `compare` with no keys.
 #[derive(Clone, Debug)]
 pub struct Criteria {
-    /// Where there are any, only the tensors that match one.
+    /// If not empty, only the tensors that match one of these.
     pub only: Vec<Pattern>,
     pub except: Vec<Pattern>,
-    /// Just this replica.
+    /// Only this replica.
     pub replica: Option<usize>,
     pub rtol: f64,
     pub atol: f64,
     /// Gradients and outputs are compared even if `only` does not ask for them.
     pub with_results: bool,
-    /// A real framework did the training, and its sums keep no one order. A difference that began
-    /// in a step as rounding is then `reduction-order`, and `close` however far it has grown.
+    /// A real framework did the training, and the order of its sums is not fixed. A difference that
+    /// began as rounding in a step is then `reduction-order`, and stays `close` as it grows.
     pub unordered_sums: bool,
 }
 
@@ -46,12 +46,12 @@ impl Criteria {
         wanted && !Pattern::any(&self.except, name)
     }
 
-    /// Whether two tensors that lie `distance` apart are close. `array` is either of them.
+    /// Whether two tensors at this `distance` are close. `array` is either of them.
     pub(super) fn tolerates(&self, name: &Name, array: &Array, distance: &Distance) -> bool {
-        let counts = !array.dtype().is_float()
+        let must_be_exact = !array.dtype().is_float()
             || name.role().is_counter()
             || matches!(name.component(), Component::Rng | Component::Data | Component::Mode);
-        if counts {
+        if must_be_exact {
             return distance.differing == 0;
         }
         distance.largest.is_finite() && distance.largest <= self.atol + self.rtol * distance.scale

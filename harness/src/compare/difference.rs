@@ -13,13 +13,13 @@ pub struct Difference {
     pub name: Name,
     /// Where it differs; never empty.
     pub pairs: Vec<Pair>,
-    /// The widest gap among those.
+    /// The largest gap among those pairs.
     pub gap: Gap,
     /// `Close` or `Different`.
     pub verdict: Verdict,
 }
 
-/// The way in which a tensor differs. Each pair of things is the subject's and the reference's.
+/// How a tensor differs. Each pair holds the subject's value, then the reference's.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Gap {
     Values {
@@ -30,12 +30,12 @@ pub enum Gap {
     Shapes([Vec<usize>; 2]),
     OnlyInSubject,
     OnlyInReference,
-    /// In words, where the values are not at hand.
+    /// A description, if the values are not available.
     Described(String),
 }
 
 impl Difference {
-    /// A tensor that is `Different` on the given replicas, for a finding made by hand.
+    /// A tensor that is `Different` on the given replicas.
     pub fn new(name: impl Into<Name>, replicas: impl IntoIterator<Item = usize>, gap: Gap) -> Self {
         let pairs = replicas.into_iter().map(|replica| [replica; 2]).collect();
         Self { name: name.into(), pairs, gap, verdict: Verdict::Different }
@@ -45,7 +45,7 @@ impl Difference {
         self.name.component()
     }
 
-    /// The replicas on which it differs, in order. Replica 0 stands in where a side has no such one.
+    /// The replicas on which it differs, in order.
     pub fn replicas(&self) -> Vec<usize> {
         let mut replicas: Vec<usize> = self.pairs.iter().map(|&[a, b]| a.max(b)).collect();
         replicas.sort_unstable();
@@ -59,7 +59,7 @@ impl Gap {
     pub fn between(a: &Array, b: &Array) -> Result<Self> {
         let dtypes = [a.dtype(), b.dtype()];
         Ok(if dtypes == [DType::Text; 2] {
-            Self::Texts([opening(a)?, opening(b)?])
+            Self::Texts([start_of(a)?, start_of(b)?])
         } else if a.shape() == b.shape() {
             Self::Values { dtypes, distance: Distance::between(a, b)? }
         } else {
@@ -67,7 +67,7 @@ impl Gap {
         })
     }
 
-    /// The largest difference as a fraction of the largest magnitude; infinite where there is none.
+    /// The largest difference as a fraction of the largest magnitude. Infinite if it is not a number.
     pub fn relative(&self) -> f64 {
         match self {
             Self::Values { distance, .. } => distance.relative(),
@@ -75,9 +75,9 @@ impl Gap {
         }
     }
 
-    /// The one with the larger difference, set against the largest magnitude in both.
-    pub(super) fn or_wider(mut self, mut other: Self) -> Self {
-        let wider = match (&mut self, &mut other) {
+    /// The gap with the larger difference, relative to the largest magnitude in both.
+    pub(super) fn or_larger(mut self, mut other: Self) -> Self {
+        let is_larger = match (&mut self, &mut other) {
             (Self::Values { distance: ours, .. }, Self::Values { distance: theirs, .. }) => {
                 ours.scale = ours.scale.max(theirs.scale);
                 theirs.scale = ours.scale;
@@ -85,7 +85,7 @@ impl Gap {
             }
             (ours, theirs) => theirs.relative() > ours.relative(),
         };
-        if wider { other } else { self }
+        if is_larger { other } else { self }
     }
 
     pub(super) fn verdict(&self, name: &Name, array: &Array, criteria: &Criteria) -> Verdict {
@@ -98,13 +98,13 @@ impl Gap {
     }
 }
 
-/// As much of a text as a table has room for.
-fn opening(text: &Array) -> Result<String> {
-    const ROOM: usize = 60;
+/// The start of a text, short enough for a table.
+fn start_of(text: &Array) -> Result<String> {
+    const MAX_BYTES: usize = 60;
     let mut chunks = text.chunks()?;
     let bytes = chunks.next_chunk()?.unwrap_or_default();
-    let more = if bytes.len() > ROOM { "…" } else { "" };
-    Ok(format!("{}{more}", String::from_utf8_lossy(&bytes[..bytes.len().min(ROOM)])))
+    let more = if bytes.len() > MAX_BYTES { "…" } else { "" };
+    Ok(format!("{}{more}", String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_BYTES)])))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use crate::state::Array;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Distance {
     pub elements: usize,
-    /// Elements whose values differ. There may be none where the types do.
+    /// Elements whose values differ. It can be 0 if only the types differ.
     pub differing: usize,
     /// The largest difference. It is infinite where a NaN or an infinity has no match.
     pub largest: f64,
@@ -25,7 +25,7 @@ impl Distance {
             distance.add(a, b);
             true
         })?;
-        // Integers beyond 2⁵³ can differ and still decode alike.
+        // Different integers beyond 2⁵³ can decode to the same `f64`.
         if distance.differing == 0 && a.dtype() == b.dtype() && !identical(a, b)? {
             (distance.differing, distance.largest) = (1, 1.0);
         }
@@ -48,7 +48,7 @@ impl Distance {
         }
     }
 
-    /// The usual case, in lanes that vectorise. It adds nothing unless every value is finite.
+    /// The usual case, written so that it vectorises. It adds nothing unless every value is finite.
     fn add_finite(&mut self, a: &[f64], b: &[f64]) -> bool {
         const LANES: usize = 4;
         let larger = |a: f64, b: f64| if a > b { a } else { b };
@@ -91,13 +91,13 @@ pub fn identical(a: &Array, b: &Array) -> Result<bool> {
     Ok(a.is(b) || identical_chunks(a, b, |_| {})?)
 }
 
-/// As [`identical`], showing `seen` each chunk that agrees. It stops at the first that does not.
+/// Like [`identical`], and passes each matching chunk to `seen`. It stops at the first mismatch.
 pub(super) fn identical_chunks(a: &Array, b: &Array, mut seen: impl FnMut(&[u8])) -> Result<bool> {
     let dtype = a.dtype();
     if dtype != b.dtype() || a.shape() != b.shape() {
         return Ok(false);
     }
-    let same_but_for_nans = |a: &[u8], b: &[u8]| {
+    let same_except_nans = |a: &[u8], b: &[u8]| {
         let mut pair = Vec::new();
         let elements = a.chunks(dtype.size()).zip(b.chunks(dtype.size()));
         elements.filter(|(a, b)| a != b).all(|(a, b)| {
@@ -109,7 +109,7 @@ pub(super) fn identical_chunks(a: &Array, b: &Array, mut seen: impl FnMut(&[u8])
     };
     let (mut a, mut b) = (a.chunks()?, b.chunks()?);
     while let (Some(a), Some(b)) = (a.next_chunk()?, b.next_chunk()?) {
-        if a != b && !same_but_for_nans(a, b) {
+        if a != b && !same_except_nans(a, b) {
             return Ok(false);
         }
         seen(a);

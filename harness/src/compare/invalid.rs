@@ -1,34 +1,34 @@
-//! Values that no sound model holds.
+//! Values that a model should never hold: NaN, infinity and negative variances.
 
 use std::fmt;
 
 use crate::Result;
 use crate::state::{Array, Component, DType, Name};
 
-/// How many of a tensor's elements are damaged.
+/// How many of a tensor's elements are invalid.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct InvalidValues {
     pub nan: usize,
     pub infinite: usize,
-    /// Counted in a variance alone.
+    /// Counted only in variances.
     pub negative: usize,
 }
 
 impl InvalidValues {
-    /// Whether damage can be told in such a tensor. An infinite `best_loss` is none.
-    pub fn shows_in(name: &Name, array: &Array) -> bool {
+    /// Whether such values are a fault in this tensor. An infinite `best_loss` is not.
+    pub fn apply_to(name: &Name, array: &Array) -> bool {
         let component = name.component();
-        let learnt =
+        let is_trained =
             component.is_model() || matches!(component, Component::Optimizer | Component::Ema);
-        learnt && array.dtype().is_float() || name.info.guessed && array.may_be_weight()
+        is_trained && array.dtype().is_float() || name.info.guessed && array.may_be_weight()
     }
 
     pub fn of(name: &Name, array: &Array) -> Result<Self> {
-        let (mut damage, mut chunks) = (Self::default(), array.chunks()?);
+        let (mut invalid, mut chunks) = (Self::default(), array.chunks()?);
         while let Some(chunk) = chunks.next_chunk()? {
-            damage.add(name, array.dtype(), chunk);
+            invalid.add(name, array.dtype(), chunk);
         }
-        Ok(damage)
+        Ok(invalid)
     }
 
     pub fn any(self) -> bool {

@@ -14,11 +14,11 @@ pub struct Comparison {
     pub compared: usize,
     /// In the subject's order, and then the reference's.
     pub differences: Vec<Difference>,
-    /// Tensors that both sides hold alike, and damaged.
+    /// Tensors that are the same on both sides, and hold invalid values.
     pub shared_invalid: Vec<(Name, InvalidValues)>,
 }
 
-/// Two states, and which of their replicas are set against each other.
+/// Two states, and which of their replicas are compared with each other.
 #[derive(Clone, Debug)]
 pub struct Pairing<'a> {
     /// The subject and the reference.
@@ -27,7 +27,8 @@ pub struct Pairing<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    /// Equal counts go one to one. Otherwise each replica of each side meets the other's replica 0.
+    /// Equal numbers of replicas are paired one to one. Otherwise every replica is paired with
+    /// replica 0 of the other side.
     pub fn between(subject: &'a State, reference: &'a State) -> Self {
         let pairs = pairs(subject.replicas.len(), reference.replicas.len());
         Self { states: [subject, reference], pairs }
@@ -51,19 +52,19 @@ impl<'a> Pairing<'a> {
         Side::BOTH.map(|side| self.states[side].replicas[pair[side]].get(name))
     }
 
-    /// Compares what `criteria` selects. To compare no tensor is an error.
+    /// Compares what `criteria` selects. It is an error if that is nothing.
     pub fn compare(&self, criteria: &Criteria, progress: &dyn Progress) -> Result<Comparison> {
         let comparison = self.compare_names(|name| criteria.selects(name), criteria, progress)?;
         match criteria.replica {
             _ if comparison.compared > 0 => Ok(comparison),
             Some(replica) if self.pairs.is_empty() => {
-                Err(Error::input(format!("replica {replica} has nothing to be compared with")))
+                Err(Error::input(format!("replica {replica} has no partner to compare with")))
             }
             _ => Err(Error::input(nothing_selected(criteria))),
         }
     }
 
-    /// Compares the names that `wanted` accepts, of which there may be none.
+    /// Compares the names that `wanted` accepts, even if there are none.
     pub fn compare_names(
         &self,
         wanted: impl Fn(&Name) -> bool,
@@ -88,8 +89,8 @@ impl<'a> Pairing<'a> {
         for ((name, _), found) in names.into_iter().zip(found) {
             match found? {
                 (Some(difference), _) => comparison.differences.push(difference),
-                (None, damage) if damage.any() => {
-                    comparison.shared_invalid.push((name.clone(), damage))
+                (None, invalid) if invalid.any() => {
+                    comparison.shared_invalid.push((name.clone(), invalid))
                 }
                 _ => {}
             }
@@ -97,7 +98,7 @@ impl<'a> Pairing<'a> {
         Ok(comparison)
     }
 
-    /// How a tensor differs, or else its damage. `sample` is one of its arrays.
+    /// How a tensor differs, and its invalid values if it does not. `sample` is one of its arrays.
     fn compare_name(
         &self,
         name: &Name,
@@ -105,9 +106,9 @@ impl<'a> Pairing<'a> {
         criteria: &Criteria,
         progress: &dyn Progress,
     ) -> Result<(Option<Difference>, InvalidValues)> {
-        let (mut pairs, mut damage) = (Vec::new(), InvalidValues::default());
-        let mut widest: Option<(Verdict, Gap)> = None;
-        // Replicas mostly hold clones, whose answer is that of the pair before.
+        let (mut pairs, mut invalid) = (Vec::new(), InvalidValues::default());
+        let mut worst: Option<(Verdict, Gap)> = None;
+        // Replicas often share their arrays, so the result of the previous pair can be reused.
         let mut recent: Option<(&Array, &Array, Option<Gap>)> = None;
         for &pair in &self.pairs {
             let mut unreported = sample.byte_len();
@@ -117,16 +118,16 @@ impl<'a> Pairing<'a> {
                 ([None, Some(_)], _) => Some(Gap::OnlyInReference),
                 ([Some(a), Some(b)], Some((x, y, gap))) if a.is(x) && b.is(y) => gap.clone(),
                 ([Some(a), Some(b)], _) => {
-                    let scan = !damage.any() && InvalidValues::shows_in(name, a);
-                    let alike = a.is(b) && !scan
+                    let scan = !invalid.any() && InvalidValues::apply_to(name, a);
+                    let is_same = a.is(b) && !scan
                         || distance::identical_chunks(a, b, |chunk| {
                             if scan {
-                                damage.add(name, a.dtype(), chunk);
+                                invalid.add(name, a.dtype(), chunk);
                             }
                             progress.advance(chunk.len().min(unreported) as u64);
                             unreported = unreported.saturating_sub(chunk.len());
                         })?;
-                    let gap = if alike { None } else { Some(Gap::between(a, b)?) };
+                    let gap = if is_same { None } else { Some(Gap::between(a, b)?) };
                     recent = Some((a, b, gap.clone()));
                     gap
                 }
@@ -135,18 +136,18 @@ impl<'a> Pairing<'a> {
             let Some(gap) = gap else { continue };
             pairs.push(pair);
             let verdict = gap.verdict(name, sample, criteria);
-            widest = Some(match widest {
-                Some((worst, known)) => (verdict.max(worst), known.or_wider(gap)),
+            worst = Some(match worst {
+                Some((worst, known)) => (verdict.max(worst), known.or_larger(gap)),
                 None => (verdict, gap),
             });
         }
         let difference =
-            widest.map(|(verdict, gap)| Difference { name: name.clone(), pairs, gap, verdict });
-        Ok((difference, damage))
+            worst.map(|(verdict, gap)| Difference { name: name.clone(), pairs, gap, verdict });
+        Ok((difference, invalid))
     }
 }
 
-/// The pairs in which states of so many replicas are compared.
+/// The pairs to compare, given the number of replicas on each side.
 fn pairs(subjects: usize, references: usize) -> Vec<Pair> {
     if subjects == references {
         return (0..subjects).map(|replica| [replica; 2]).collect();

@@ -3,10 +3,10 @@
 use crate::Result;
 use crate::state::{Array, Chunks, DType};
 
-/// Values in a block. Few, so that a rule that does not fit finds out at once.
+/// Values in a block. It is small, so that a rule that does not match can stop early.
 const BLOCK: usize = 2048;
 
-/// An array's values in blocks that are cut at the same places whatever its type.
+/// An array's values, in blocks that have the same length for every type.
 pub struct Values<'a> {
     chunks: Chunks<'a>,
     dtype: DType,
@@ -27,7 +27,7 @@ impl<'a> Values<'a> {
     }
 }
 
-/// Shows `visit` the blocks of two arrays of one size until it says no, and tells if it never did.
+/// Whether `visit` returns true for all blocks of two arrays of one size. It can stop early.
 pub fn all_blocks(
     a: &Array,
     b: &Array,

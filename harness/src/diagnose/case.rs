@@ -1,4 +1,4 @@
-//! Differences put before the rules, with what is known of how they came about.
+//! The input of the rules: differences, and what is known about how they arose.
 
 use super::Label;
 use super::passes::Passes;
@@ -12,7 +12,7 @@ use crate::state::{Array, Component, DType, Name};
 pub(super) enum Occasion<'a> {
     /// Nothing is known: two checkpoints.
     Unknown,
-    /// They are one state, whose replicas are set against each other.
+    /// The replicas of one state are compared with each other.
     Replicas,
     /// Two jobs were built.
     Start,
@@ -22,22 +22,22 @@ pub(super) enum Occasion<'a> {
     Edit { by_pass: bool },
     /// Both took a batch through the model.
     Pass(&'a Passes),
-    /// They parted earlier, and no rule could say why.
+    /// They diverged earlier, and no rule could say why.
     Downstream,
 }
 
 /// What a load or a copy did, besides the state that it left.
 #[derive(Default)]
 pub(super) struct Load {
-    /// The checkpoint's keys that found no place.
+    /// The checkpoint's keys that matched no tensor of the job.
     pub skipped: Vec<String>,
-    /// The parts that are as they were before it, on every replica.
+    /// The components that it changed on no replica.
     pub unchanged: Vec<Component>,
-    /// The replicas on which it changed nothing, while it did on others.
+    /// The replicas on which it changed nothing, if it changed others.
     pub passed_over: Vec<usize>,
 }
 
-/// Two states before the rules.
+/// Two states for the rules to explain.
 pub(super) struct Case<'a> {
     pub pairing: &'a Pairing<'a>,
     pub labels: [Label<'a>; 2],
@@ -45,17 +45,17 @@ pub(super) struct Case<'a> {
     pub occasion: Occasion<'a>,
     /// Every tensor that differs.
     pub all: &'a [Difference],
-    /// Those that still want a cause.
+    /// The differences that have no cause yet.
     pub open: Vec<Difference>,
-    /// The narrower type that a side went through, once that is established. The rules that come
-    /// after see through the rounding, so that it hides no second fault.
-    pub narrowed: Option<DType>,
-    /// The causes whose rules have answered so far.
+    /// The lower-precision type that one side was cast to, once that is known. Later rules ignore
+    /// this rounding, so that it hides no second fault.
+    pub rounded_to: Option<DType>,
+    /// The causes found so far.
     pub named: Vec<Cause>,
     pub remarks: Vec<Explanation>,
 }
 
-/// A rule's answer where its signature holds.
+/// What a rule returns if it matches.
 #[derive(Clone)]
 pub(super) struct Claim {
     /// Whole sentences, with the numbers.
@@ -79,7 +79,7 @@ impl<'a> Case<'a> {
         all: &'a [Difference],
     ) -> Self {
         let (open, named, remarks) = (all.to_vec(), Vec::new(), Vec::new());
-        Self { pairing, labels, criteria, occasion, all, open, narrowed: None, named, remarks }
+        Self { pairing, labels, criteria, occasion, all, open, rounded_to: None, named, remarks }
     }
 
     /// Closes the open differences that `fits` accepts.
@@ -100,7 +100,7 @@ impl<'a> Case<'a> {
         self.all.iter().filter(|difference| reached(difference)).cloned().collect()
     }
 
-    /// The sides that may have been made from the other by some handling of its tensors.
+    /// The sides that may have been made from the other one.
     pub fn derived_sides(&self) -> &'static [Side] {
         match self.occasion {
             Occasion::Load(_) | Occasion::Edit { .. } => &[Side::Subject],
@@ -109,8 +109,8 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Whether tensors may have been rearranged or converted, as no step does.
-    pub fn may_be_handled(&self) -> bool {
+    /// Whether tensors may have been rearranged or cast, which a training step never does.
+    pub fn may_be_converted(&self) -> bool {
         matches!(self.occasion, Occasion::Unknown | Occasion::Start | Occasion::Load(_))
     }
 
@@ -119,29 +119,30 @@ impl<'a> Case<'a> {
         self.pairing.arrays(&difference.name, difference.pairs[0])
     }
 
-    /// Whether `held` is `value`, or what the narrower type made of it.
+    /// Whether `held` is `value`, or `value` rounded to `rounded_to`.
     pub fn holds_value(&self, held: f64, value: f64) -> bool {
         same(held, value) || same(held, self.narrow(value))
     }
 
-    /// What the narrower type makes of a value, if there is such a type.
+    /// A value rounded to `rounded_to`, if that is set.
     pub fn narrow(&self, value: f64) -> f64 {
-        self.narrowed.map_or(value, |dtype| round(value, dtype))
+        self.rounded_to.map_or(value, |dtype| round(value, dtype))
     }
 
-    /// Whether two arrays hold the same values, but for the narrower type.
-    pub fn alike(&self, a: &Array, b: &Array) -> Result<bool> {
-        if self.narrowed.is_none() || !a.dtype().is_float() {
+    /// Whether two arrays hold the same values, apart from rounding to `rounded_to`.
+    pub fn same_values(&self, a: &Array, b: &Array) -> Result<bool> {
+        if self.rounded_to.is_none() || !a.dtype().is_float() {
             return crate::compare::identical(a, b);
         }
         let either = |(&a, &b): (&f64, &f64)| self.holds_value(a, b) || self.holds_value(b, a);
         Ok(a.shape() == b.shape() && all_blocks(a, b, |a, b| a.iter().zip(b).all(either))?)
     }
 
-    /// How the furthest off of `differences` differs, as a clause.
+    /// Describes the largest of `differences`, as a clause.
     pub fn describe_worst(&self, differences: &[Difference]) -> String {
-        let widest = wording::worst(differences);
-        widest.map(|difference| wording::clause(difference, self.labels)).unwrap_or_default()
+        wording::worst(differences)
+            .map(|difference| wording::clause(difference, self.labels))
+            .unwrap_or_default()
     }
 }
 
@@ -165,7 +166,7 @@ pub(super) fn round(value: f64, dtype: DType) -> f64 {
     }
 }
 
-/// The one value of all of an array's elements, if there is one.
+/// The value of an array's elements, if they are all the same.
 pub(super) fn constant(array: &Array) -> Result<Option<f64>> {
     let (mut values, mut first) = (crate::compare::Values::of(array)?, None);
     loop {
@@ -178,8 +179,8 @@ pub(super) fn constant(array: &Array) -> Result<Option<f64>> {
     }
 }
 
-/// Whether a match with this array could hardly be chance, as one with all zeros or ones could.
-pub(super) fn is_telling(name: &Name, array: &Array) -> Result<bool> {
+/// Whether a match with this array is unlikely to be chance, unlike a match with zeros or ones.
+pub(super) fn is_distinctive(name: &Name, array: &Array) -> Result<bool> {
     Ok(match constant(array)? {
         None => true,
         Some(value) => {

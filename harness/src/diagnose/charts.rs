@@ -6,7 +6,7 @@ use std::mem::discriminant;
 use indexmap::IndexMap;
 
 use super::LabeledState;
-use super::attribution::Record;
+use super::attribution::Replay;
 use super::attribution::timeline::{self, Kind};
 use super::case::owner;
 use crate::Result;
@@ -16,23 +16,23 @@ use crate::state::history::{Event, Moment, MomentId, Past};
 use crate::state::{Array, Component, Name, State};
 
 const MAX_COLUMNS: usize = 48;
-/// One side's states wait for the other's, and together may take about this many bytes.
+/// One side's states are kept until the other's are replayed. They may take about this many bytes.
 const MAX_HELD: usize = 1 << 30;
 const MAX_LAYERS: usize = 4;
 const MAX_REPLICAS: usize = 8;
 
-/// Gathers what the HTML page draws, at the cost of a replay. With no `reference`, the subject's
-/// replicas are set against each other.
+/// Collects what the HTML page draws, at the cost of a replay. With no `reference`, the subject's
+/// replicas are compared with each other.
 pub(crate) fn charts(
     subject: LabeledState,
     reference: Option<LabeledState>,
     criteria: &Criteria,
     past: &dyn Past,
 ) -> Result<Charts> {
-    let mut record = Record::new(past);
-    let ends = [record.end(subject)?, record.end(reference.unwrap_or(subject))?];
+    let mut replay = Replay::new(past);
+    let ends = [replay.end(subject)?, replay.end(reference.unwrap_or(subject))?];
     let [Some(a), Some(b)] = ends else { return Ok(Charts::default()) };
-    let (moments, sides) = (&record.moments, 1 + usize::from(reference.is_some()));
+    let (moments, sides) = (&replay.moments, 1 + usize::from(reference.is_some()));
     let bytes: usize = subject.state.replicas[0].values().map(Array::byte_len).sum();
     let columns = columns(moments, [a, b], (MAX_HELD / bytes.max(1)).clamp(4, MAX_COLUMNS));
     let mut charts = Charts {
@@ -41,7 +41,7 @@ pub(crate) fn charts(
         ..Charts::default()
     };
     for end in [a, b].into_iter().take(sides) {
-        charts.add_lineage(&record, end);
+        charts.add_history(&replay, end);
     }
     let drawn = |name: &Name| !name.component().is_result();
     for name in subject.state.replicas[0].keys().filter(|name| drawn(name)) {
@@ -49,8 +49,8 @@ pub(crate) fn charts(
     }
 
     let (mut held, mut next) = (HashMap::new(), 0);
-    record.replay(columns.iter().flat_map(|(pair, _)| *pair), &mut |id, state| {
-        held.insert(id, if sides == 2 { record.as_seen(id, state) } else { state });
+    replay.visit(columns.iter().flat_map(|(pair, _)| *pair), &mut |id, state| {
+        held.insert(id, if sides == 2 { replay.visible_state(id, state) } else { state });
         while let Some((pair, mark)) = columns.get(next)
             && let [Some(a), Some(b)] = pair.map(|id| held.get(&id))
         {
@@ -71,11 +71,11 @@ pub(crate) fn charts(
 }
 
 impl Charts {
-    fn add_lineage(&mut self, record: &Record, end: MomentId) {
-        let moments = &record.moments;
+    fn add_history(&mut self, replay: &Replay, end: MomentId) {
+        let moments = &replay.moments;
         let mut losses = Vec::new();
         for id in std::iter::successors(Some(end), |&id| moments[id].parent()) {
-            let (moment, event) = (&moments[id], record.event(id));
+            let (moment, event) = (&moments[id], replay.event(id));
             let mark = Mark { step: moment.step, event: event.clone() };
             let is_known = |known: &Mark| {
                 known.step == mark.step && discriminant(&known.event) == discriminant(event)
@@ -105,14 +105,14 @@ impl Charts {
     }
 }
 
-/// At most `most` stages: the ends, those around what is no step, and the rest evenly.
-fn columns(moments: &[Moment], ends: [MomentId; 2], most: usize) -> Vec<([MomentId; 2], Mark)> {
+/// At most `max` stages: the ends, those around loads and edits, and the rest evenly spaced.
+fn columns(moments: &[Moment], ends: [MomentId; 2], max: usize) -> Vec<([MomentId; 2], Mark)> {
     let stages = timeline::align(moments, ends);
-    let eventful = |at: usize| stages.get(at).is_none_or(|stage| stage.kind != Kind::Pass);
-    let near_event = |at: &usize| (at.saturating_sub(1)..=at + 1).any(eventful);
+    let is_event = |at: usize| stages.get(at).is_none_or(|stage| stage.kind != Kind::Pass);
+    let near_event = |at: &usize| (at.saturating_sub(1)..=at + 1).any(is_event);
     let (mut chosen, rest): (Vec<_>, Vec<_>) = (0..stages.len()).partition(near_event);
-    chosen = spaced(&chosen, most - most / 4);
-    chosen.extend(spaced(&rest, most - chosen.len()));
+    chosen = evenly_spaced(&chosen, max - max / 4);
+    chosen.extend(evenly_spaced(&rest, max - chosen.len()));
     chosen.sort_unstable();
     let column = |at: usize| {
         let stage = &stages[at];
@@ -126,27 +126,27 @@ fn columns(moments: &[Moment], ends: [MomentId; 2], most: usize) -> Vec<([Moment
     chosen.into_iter().map(column).collect()
 }
 
-/// At most `most` of `items`, evenly, from the first to the last.
-fn spaced(items: &[usize], most: usize) -> Vec<usize> {
-    let taken = most.min(items.len());
+/// At most `max` of `items`, evenly spaced from the first to the last.
+fn evenly_spaced(items: &[usize], max: usize) -> Vec<usize> {
+    let taken = max.min(items.len());
     (0..taken).map(|at| items[at * (items.len() - 1) / (taken - 1).max(1)]).collect()
 }
 
-/// The mean and the variance of the layers whose statistics lie furthest apart in the end.
+/// The mean and the variance of the layers whose statistics differ most at the end.
 fn channels(subject: &State, reference: Option<&State>) -> Result<Vec<Channel>> {
     let mut layers: IndexMap<&str, (f64, usize, Vec<&Name>)> = IndexMap::new();
     for (name, array) in &subject.replicas[0] {
         if name.component() != Component::Statistics || !array.dtype().is_float() {
             continue;
         }
-        let (widest, channel, names) = layers.entry(owner(name)).or_default();
+        let (largest, channel, names) = layers.entry(owner(name)).or_default();
         names.push(name);
         let first = array.values()?;
         let replicas = [subject].into_iter().chain(reference).flat_map(|state| &state.replicas);
         for other in replicas.filter_map(|tensors| tensors.get(name)) {
             for (at, (a, b)) in first.iter().zip(other.values()?).enumerate() {
-                if (a - b).abs() > *widest {
-                    (*widest, *channel) = ((a - b).abs(), at);
+                if (a - b).abs() > *largest {
+                    (*largest, *channel) = ((a - b).abs(), at);
                 }
             }
         }

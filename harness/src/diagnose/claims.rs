@@ -7,23 +7,20 @@ use crate::compare::{Criteria, Verdict};
 use crate::finding::{Cause, Explanation, Finding, First};
 
 impl Finding {
-    /// Takes the rules' claims as its causes. The first says where to look.
-    pub(super) fn adopt(&mut self, claims: &[(Cause, Claim)], remarks: Vec<Explanation>) {
+    /// Adds the rules' claims as causes. The first claim gives the first difference.
+    pub(super) fn add_claims(&mut self, claims: &[(Cause, Claim)], remarks: Vec<Explanation>) {
         for (at, (cause, claim)) in claims.iter().enumerate() {
             let explanation = claim.explanation(*cause);
             let earlier = claims[..at].iter().filter(|(other, _)| other == cause).count();
             match self.causes.iter_mut().find(|known| known.cause == *cause) {
                 None => self.causes.push(explanation),
-                // A second fault of one kind is told too. A third is most likely a loop.
+                // A second fault of the same kind is reported too. A third is most likely a loop.
                 Some(known)
                     if earlier == 1 && known.tensors.first() != explanation.tensors.first() =>
                 {
                     known.evidence += &format!(" {}", explanation.evidence);
-                    known.tensors = IndexSet::<_>::from_iter(
-                        known.tensors.drain(..).chain(explanation.tensors),
-                    )
-                    .into_iter()
-                    .collect();
+                    let all = known.tensors.drain(..).chain(explanation.tensors);
+                    known.tensors = Vec::from_iter(IndexSet::<_>::from_iter(all));
                 }
                 Some(_) => {}
             }
@@ -34,8 +31,8 @@ impl Finding {
         self.first = first.map(First::at).or(self.first.take());
     }
 
-    /// Where sums keep no one order, what grew from their rounding alone is `Close`.
-    pub(super) fn excuse_reduction_order(&mut self, criteria: &Criteria) {
+    /// If the order of sums is not fixed, a difference that grew only from their rounding is `Close`.
+    pub(super) fn accept_reduction_order(&mut self, criteria: &Criteria) {
         if criteria.unordered_sums
             && self.causes.len() == 1
             && self.has_cause(Cause::REDUCTION_ORDER)

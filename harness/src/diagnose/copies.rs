@@ -1,22 +1,22 @@
-//! Tensors in which one side holds a single value where the other's replicas hold several.
+//! Finds tensors that have one value on one side, and a different value on each replica of the other.
 
-use super::case::{Case, Claim, Occasion, is_telling};
+use super::case::{Case, Claim, Occasion, is_distinctive};
 use super::replicas::side_without_all_reduce;
 use crate::Result;
 use crate::compare::{Difference, Gap, Side, Values, identical, same, tolerance};
-use crate::finding::wording::{self};
+use crate::finding::wording;
 use crate::state::{Array, Component, DType, Name};
 use crate::support::text::{count, fraction};
 
 /// Where a side's one value came from.
 pub(super) enum Source {
-    /// It is that of each of these replicas.
+    /// It equals the value on each of these replicas.
     Replicas(Vec<usize>),
-    /// It is their mean; for a `pooled` variance, plus the variance of their means.
+    /// It is the replicas' mean. A `pooled` variance also includes the variance of their means.
     Mean { ulps: f64, pooled: bool },
 }
 
-/// The open tensors that `side` took from the other side's replicas in one way.
+/// The open tensors that `side` took from the other side's replicas in the same way.
 pub(super) struct Copies {
     pub side: Side,
     found: Vec<Found>,
@@ -27,11 +27,11 @@ struct Found {
     source: Source,
     /// The replicas do not all hold the same.
     varied: bool,
-    telling: bool,
+    is_distinctive: bool,
 }
 
 impl Copies {
-    /// The tensors that are some replica's.
+    /// The tensors that are a copy of some replica's.
     pub fn held(case: &Case) -> Result<Option<Self>> {
         Self::find(case, |source| matches!(source, Source::Replicas(_)))
     }
@@ -42,14 +42,14 @@ impl Copies {
     }
 
     fn find(case: &Case, wanted: fn(&Source) -> bool) -> Result<Option<Self>> {
-        // A step that averages its gradients gives the mean of one that does not, and is right to.
+        // A step with an all-reduce gives the mean of a step without one. That is no fault.
         if side_without_all_reduce(case)?.is_some() {
             return Ok(None);
         }
         for &side in case.derived_sides() {
             let mut found = sources(case, side)?;
             found.retain(|found| wanted(&found.source));
-            if found.iter().any(|found| found.telling) {
+            if found.iter().any(|found| found.is_distinctive) {
                 return Ok(Some(Self { side, found }));
             }
         }
@@ -64,10 +64,10 @@ impl Copies {
         self.found.iter().map(|found| &found.source)
     }
 
-    /// A replica that all the telling tensors could have come from.
+    /// A replica that all the distinctive tensors could have come from.
     pub fn common_replica(&self) -> Option<usize> {
-        let telling = self.found.iter().filter(|found| found.telling);
-        let mut sets = telling.filter_map(|found| match &found.source {
+        let is_distinctive = self.found.iter().filter(|found| found.is_distinctive);
+        let mut sets = is_distinctive.filter_map(|found| match &found.source {
             Source::Replicas(replicas) => Some(replicas),
             Source::Mean { .. } => None,
         });
@@ -76,7 +76,7 @@ impl Copies {
         common.first().copied()
     }
 
-    /// The start of the evidence: "All 4 replicas of restored hold".
+    /// The start of the evidence: "All 4 replicas of `restored` hold".
     pub fn holder(&self, case: &Case) -> String {
         let label = case.labels[self.side];
         match case.pairing.states[self.side].replicas.len() {
@@ -91,14 +91,14 @@ impl Copies {
         let varied = self.found.iter().filter(|found| found.varied).map(|found| &found.difference);
         let original = case.labels[self.side.other()];
         match wording::worst(varied) {
-            None => "The replicas were equal, and rounding in the mean moved them.".into(),
+            None => "The replicas were equal, but rounding in the mean changed the values.".into(),
             Some(Difference { name, gap: Gap::Values { dtypes, distance }, .. })
                 if dtypes[0].is_float() =>
             {
                 let gap = fraction(distance.relative());
-                format!("The replicas of {original} lie up to {gap} from that, in {name}.")
+                format!("The replicas of {original} differ from that by up to {gap}, in `{name}`.")
             }
-            Some(tensor) => format!("Each replica of {original} has its own {}.", tensor.name),
+            Some(tensor) => format!("Each replica of {original} has its own `{}`.", tensor.name),
         }
     }
 
@@ -122,17 +122,19 @@ fn sources(case: &Case, side: Side) -> Result<Vec<Found>> {
         }
         let (varied, mut replicas) = (varies(&others)?, Vec::new());
         for (replica, other) in others.iter().enumerate().filter(|_| varied) {
-            if case.alike(held, other)? {
+            if case.same_values(held, other)? {
                 replicas.push(replica);
             }
         }
-        let mean = match held.dtype().is_float() {
-            true if varied => mean_of(case, side, name, held, &others)?,
-            // No step averages equal weights, and its rounding could pass for that in a small tensor.
-            true if !matches!(case.occasion, Occasion::Pass(_)) => {
-                mean_of_equals(case, held, others[0], others.len())?
-            }
-            _ => None,
+        let mean = if !held.dtype().is_float() {
+            None
+        } else if varied {
+            mean_of(case, side, name, held, &others)?
+        } else if matches!(case.occasion, Occasion::Pass(_)) {
+            // A step never averages equal weights, but its rounding can look like that.
+            None
+        } else {
+            mean_of_equals(case, held, others[0], others.len())?
         };
         let source = match mean {
             mean if !replicas.is_empty() => {
@@ -142,11 +144,12 @@ fn sources(case: &Case, side: Side) -> Result<Vec<Found>> {
             Some(mean) => mean,
             None => continue,
         };
-        // A stream's number is as telling as any other, 0 included.
-        let telling = difference.component() == Component::Rng || is_telling(name, held)?;
-        found.push(Found { difference: difference.clone(), source, varied, telling });
+        // Any number identifies a random stream, even 0.
+        let is_distinctive =
+            difference.component() == Component::Rng || is_distinctive(name, held)?;
+        found.push(Found { difference: difference.clone(), source, varied, is_distinctive });
     }
-    // A mean can round to one replica's value. The other tensors then say which it was.
+    // A mean can round to one replica's value. The other tensors then decide which it is.
     if found.iter().any(|found| found.varied && matches!(found.source, Source::Mean { .. })) {
         also_means.into_iter().for_each(|(at, mean)| found[at].source = mean);
     }
@@ -168,7 +171,7 @@ fn mean_of(
     held: &Array,
     others: &[&Array],
 ) -> Result<Option<Source>> {
-    let narrow = case.narrowed.unwrap_or(held.dtype());
+    let narrow = case.rounded_to.unwrap_or(held.dtype());
     if let Some(ulps) = ulps_from_mean(held, others, &[], narrow)? {
         return Ok(Some(Source::Mean { ulps, pooled: false }));
     }
@@ -182,15 +185,15 @@ fn mean_of(
     Ok(ulps.map(|ulps| Source::Mean { ulps, pooled: true }))
 }
 
-/// How far `held` is from the mean of `others` plus the variance of `spread`, if rounding in a sum
-/// of that many terms accounts for it. An ULP is that of the largest term, since terms may cancel.
+/// The ULP between `held` and the mean of `others` plus the variance of `spread`, if rounding
+/// explains them. They are ULP of the largest term, since terms may cancel.
 fn ulps_from_mean(
     held: &Array,
     others: &[&Array],
     spread: &[&Array],
     dtype: DType,
 ) -> Result<Option<f64>> {
-    let (ulp, least) = tolerance::ulp(dtype);
+    let (ulp, min) = tolerance::ulp(dtype);
     let allowed = tolerance::mean_ulps(dtype, others.len());
     let arrays = [held].into_iter().chain(others.iter().chain(spread).copied());
     let mut readers = arrays.map(Values::of).collect::<Result<Vec<_>>>()?;
@@ -209,7 +212,7 @@ fn ulps_from_mean(
             let mean =
                 average(terms, &|term| term) + average(means, &|mean| (mean - centre).powi(2));
             let scale =
-                terms.iter().map(|block| block[at].abs()).fold(mean.abs().max(least), f64::max);
+                terms.iter().map(|block| block[at].abs()).fold(mean.abs().max(min), f64::max);
             let ulps = if same(value, mean) { 0.0 } else { (value - mean).abs() / (ulp * scale) };
             if ulps.is_nan() || ulps > allowed {
                 return Ok(None);
@@ -219,8 +222,8 @@ fn ulps_from_mean(
     }
 }
 
-/// Equal replicas leave no spread to recognise a mean by, and "a few ULP" would fit any rounding.
-/// So `held` must be exactly what adding `copies` of `value` and dividing gives in f32.
+/// If the replicas are equal, any rounding is within a few ULP of their mean. So `held` must be
+/// exactly what adding `copies` of `value` and dividing gives in f32.
 fn mean_of_equals(
     case: &Case,
     held: &Array,

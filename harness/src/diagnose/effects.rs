@@ -12,45 +12,50 @@ use crate::state::{Array, Component};
 use crate::support::text::{count, grouped, number, told_apart};
 
 /// The largest difference in each part of the state.
-pub(super) struct Widths(BTreeMap<Component, f64>);
+pub(super) struct MaxDifferences(BTreeMap<Component, f64>);
 
-impl Widths {
+impl MaxDifferences {
     pub fn of(differences: &[Difference]) -> Self {
-        let mut widths = BTreeMap::new();
+        let mut max_differences = BTreeMap::new();
         for tensor in differences {
             if let Gap::Values { dtypes, distance } = &tensor.gap
                 && dtypes[0].is_float()
                 && distance.largest > 0.0
             {
-                let width = widths.entry(tensor.component()).or_insert(0.0);
-                *width = distance.largest.max(*width);
+                let max = max_differences.entry(tensor.component()).or_insert(0.0);
+                *max = distance.largest.max(*max);
             }
         }
-        Self(widths)
+        Self(max_differences)
     }
 }
 
-/// How the difference grew or faded between the step where it first showed and the last.
-pub(super) fn growth(earlier: &[(u64, Widths)], step: u64, now: &Widths) -> Option<String> {
+/// How the difference grew or shrank between its first step and the last.
+pub(super) fn growth(
+    earlier: &[(u64, MaxDifferences)],
+    step: u64,
+    now: &MaxDifferences,
+) -> Option<String> {
     let parts = [Component::Parameters, Component::Statistics, Component::Ema];
     let (part, &last) = parts.into_iter().find_map(|part| Some((part, now.0.get(&part)?)))?;
-    let (since, &first) =
-        earlier.iter().find_map(|(step, widths)| Some((*step, widths.0.get(&part)?)))?;
+    let (since, &first) = earlier
+        .iter()
+        .find_map(|(step, max_differences)| Some((*step, max_differences.0.get(&part)?)))?;
     let trend = match last / first {
         _ if since >= step || !(first + last).is_finite() => return None,
         1.2.. => "grew",
-        ..0.8 => "faded",
-        _ => "held",
+        ..0.8 => "shrank",
+        _ => "stayed about the same",
     };
     Some(format!(
-        "The gap in the {} {trend}: {} at step {since}, {} at step {step}.",
+        "The difference in the {} {trend}: {} at step {since}, {} at step {step}.",
         part.noun(),
         number(first),
         number(last)
     ))
 }
 
-/// What became of the training loss in the steps that both took after `since`.
+/// How the training loss differs in the steps that both ran after `since`.
 pub(super) fn training_loss(
     moments: &[Moment],
     ends: [MomentId; 2],
@@ -68,11 +73,16 @@ pub(super) fn training_loss(
         same(a, b) || (a - b).abs() <= tolerance::SCALAR_RTOL * a.abs().min(b.abs())
     };
     Some(match steps.iter().find(|(_, losses)| !near(*losses)) {
-        None => format!("The training loss hides it, and agrees to 6 digits up to step {step}."),
+        None => {
+            format!("The training loss does not show it: it matches to 6 digits up to step {step}.")
+        }
         Some(&(first, _)) => {
             let ([ours, theirs], [subject, reference]) = (told_apart(last), labels);
-            let since =
-                if first < step { format!("parts at step {first}, and ") } else { String::new() };
+            let since = if first < step {
+                format!("diverges at step {first}, and ")
+            } else {
+                String::new()
+            };
             format!(
                 "The training loss {since}is {ours} in {subject} and {theirs} in {reference} at step {step}."
             )
@@ -80,7 +90,7 @@ pub(super) fn training_loss(
     })
 }
 
-/// How the latest evaluation came out, on the pair of replicas that it parts most.
+/// The results of the latest evaluation, on the pair of replicas that differ most.
 pub(super) fn evaluation(pairing: &Pairing, labels: [Label; 2]) -> Result<Option<String>> {
     let mut worst: Option<(f64, Pair, [&Array; 2])> = None;
     for &pair in &pairing.pairs {
@@ -89,7 +99,7 @@ pub(super) fn evaluation(pairing: &Pairing, labels: [Label; 2]) -> Result<Option
             Gap::Values { distance, .. } => distance.largest,
             _ => -1.0,
         };
-        if worst.is_none_or(|(widest, ..)| gap > widest) {
+        if worst.is_none_or(|(largest, ..)| gap > largest) {
             worst = Some((gap, pair, [a, b]));
         }
     }
@@ -108,7 +118,7 @@ pub(super) fn evaluation(pairing: &Pairing, labels: [Label; 2]) -> Result<Option
     if gap.is_infinite() {
         clauses.push("outputs are not finite".to_owned());
     } else if gap > 0.0 {
-        clauses.push(format!("outputs moved by up to {}", number(gap)));
+        clauses.push(format!("outputs differ by up to {}", number(gap)));
     }
     if gap > 0.0 && pairing.arrays("accuracy", pair)[0].is_some() {
         let [ours, theirs] = [predictions(outputs[0])?, predictions(outputs[1])?];
@@ -131,9 +141,10 @@ pub(super) fn evaluation(pairing: &Pairing, labels: [Label; 2]) -> Result<Option
             ));
         }
     }
-    Ok(Some(match clauses.is_empty() {
-        true => "The latest evaluation gave the same results.".into(),
-        false => format!("In the latest evaluation{place}, {}.", clauses.join("; ")),
+    Ok(Some(if clauses.is_empty() {
+        "The latest evaluation gave the same results.".into()
+    } else {
+        format!("In the latest evaluation{place}, {}.", clauses.join("; "))
     }))
 }
 
@@ -146,14 +157,14 @@ fn predictions(output: &Array) -> Result<Vec<usize>> {
     Ok(output.values()?.chunks(classes).map(best).collect())
 }
 
-/// How far running means that differ move a layer's output in an evaluation.
-pub(super) fn normalisation(
+/// How far the different running means shift a layer's output in evaluation.
+pub(super) fn normalized_shift(
     pairing: &Pairing,
     differences: &[Difference],
 ) -> Result<Option<String>> {
     /// PyTorch's and MXNet's default, which a checkpoint does not record.
     const EPSILON: f64 = 1e-5;
-    // Under other weights the right means are others too.
+    // With different weights, the correct means are different too.
     if differences.iter().any(|tensor| tensor.component() == Component::Parameters) {
         return Ok(None);
     }
@@ -178,7 +189,7 @@ pub(super) fn normalisation(
     let (shift, layer) = worst;
     Ok((shift > tolerance::NEGLIGIBLE_SHIFT).then(|| {
         format!(
-            "In evaluation, the running means alone shift a channel of layer {layer} by {} standard deviations.",
+            "In evaluation, the running means alone shift a channel of layer `{layer}` by {} standard deviations.",
             number(shift)
         )
     }))

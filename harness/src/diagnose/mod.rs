@@ -1,7 +1,7 @@
-//! Where a difference began, why, and to what effect, from tensors and their history alone.
+//! Finds where a difference began, its causes and its effects, from tensors and their history alone.
 //!
-//! `causes` has one rule for each cause, and a `case` puts two states before them. With a history,
-//! `attribution` finds the moments at which to do so.
+//! `causes` has one rule for each cause, and a `Case` holds the two states that the rules look at.
+//! With a history, `attribution` finds the moments to look at.
 
 mod attribution;
 mod case;
@@ -10,8 +10,8 @@ mod charts;
 mod claims;
 mod copies;
 mod effects;
+mod histories;
 mod labeled;
-mod lineages;
 mod passes;
 mod replicas;
 mod restoration;
@@ -26,7 +26,7 @@ use crate::state::Name;
 use crate::state::history::Past;
 use crate::support::text;
 use crate::{Progress, Result};
-use attribution::Record;
+use attribution::Replay;
 use case::{Case, Load, Occasion};
 use passes::Passes;
 
@@ -54,18 +54,18 @@ pub(crate) fn between(
     if finding.tensors.is_empty() {
         return Ok(finding);
     }
-    if let Some(mut record) = past.map(Record::new)
-        && let [Some(a), Some(b)] = [record.end(subject)?, record.end(reference)?]
-        && !attribution::timeline::align(&record.moments, [a, b]).is_empty()
+    if let Some(mut replay) = past.map(Replay::new)
+        && let [Some(a), Some(b)] = [replay.end(subject)?, replay.end(reference)?]
+        && !attribution::timeline::align(&replay.moments, [a, b]).is_empty()
     {
-        lineages::explain(&mut finding, &mut record, [a, b], &pairing, labels, criteria)?;
+        histories::explain(&mut finding, &mut replay, [a, b], &pairing, labels, criteria)?;
     } else {
         solve(&mut finding, &pairing, labels, criteria, Occasion::Unknown)?;
     }
     Ok(finding)
 }
 
-/// As [`between`], for a subject just restored from the reference by a load that skipped these keys.
+/// Like [`between`], for a subject just loaded from the reference. The load skipped these keys.
 pub(crate) fn after_load(
     subject: LabeledState,
     reference: LabeledState,
@@ -76,7 +76,7 @@ pub(crate) fn after_load(
     on_occasion(subject, reference, criteria, Occasion::Load(&load))
 }
 
-/// As [`between`], for two sides that entered a step with the same state and samples.
+/// Like [`between`], for two sides that began a step with the same state and samples.
 pub(crate) fn after_step(
     subject: LabeledState,
     reference: LabeledState,
@@ -85,7 +85,7 @@ pub(crate) fn after_step(
     let passes =
         Passes { same_weights: true, same_scaler: true, same_state: true, ..Passes::default() };
     let mut finding = on_occasion(subject, reference, criteria, Occasion::Pass(&passes))?;
-    finding.excuse_reduction_order(criteria);
+    finding.accept_reduction_order(criteria);
     Ok(finding)
 }
 
@@ -105,7 +105,7 @@ pub(crate) fn among_replicas(
     Ok(finding)
 }
 
-/// Looks for damage in one state, and for replicas that disagree. `Equal` means neither.
+/// Looks for invalid values in one state, and for replicas that differ. `Equal` means neither.
 pub(crate) fn examine(
     side: LabeledState,
     criteria: &Criteria,
@@ -113,17 +113,17 @@ pub(crate) fn examine(
 ) -> Result<Finding> {
     let pairing = Pairing::within(side.state);
     let comparison = pairing.compare_names(|name| criteria.selects(name), criteria, progress)?;
-    let damaged = comparison.shared_invalid.clone();
-    let mut finding = found(&pairing, [side.label, Label::Phrase("replica 0")], comparison);
+    let invalid = comparison.shared_invalid.clone();
+    let mut finding = finding_of(&pairing, [side.label, Label::Phrase("replica 0")], comparison);
     if !finding.tensors.is_empty() {
         replicas::explain(&mut finding, side, &pairing, criteria, None)?;
     }
-    // With nothing to hold it against, damage that every replica has is the fault itself.
+    // There is no reference here, so invalid values are a cause even if every replica has them.
     if let Some(at) = finding.remarks.iter().position(|remark| remark.cause == Cause::NON_FINITE) {
         finding.remarks.remove(at).add_to(&mut finding.causes);
     }
-    for (name, damage) in damaged {
-        let tensor = Difference::new(name, 0..finding.replicas, Gap::Described(damage.to_string()));
+    for (name, values) in invalid {
+        let tensor = Difference::new(name, 0..finding.replicas, Gap::Described(values.to_string()));
         finding.first.get_or_insert_with(|| First::at(&tensor));
         finding.tensors.push(tensor);
         finding.verdict = Verdict::Different;
@@ -145,7 +145,7 @@ fn on_occasion(
     Ok(finding)
 }
 
-/// Gives a finding the causes that its two states show by themselves.
+/// Adds the causes that the two states show without a history.
 fn solve(
     finding: &mut Finding,
     pairing: &Pairing,
@@ -155,8 +155,8 @@ fn solve(
 ) -> Result<()> {
     let differences = finding.tensors.clone();
     let mut case = Case::new(pairing, labels, criteria, occasion, &differences);
-    finding.adopt(&case.solve()?, case.remarks);
-    finding.effects.extend(effects::normalisation(pairing, &differences)?);
+    finding.add_claims(&case.solve()?, case.remarks);
+    finding.effects.extend(effects::normalized_shift(pairing, &differences)?);
     Ok(())
 }
 
@@ -166,10 +166,10 @@ fn compared(
     criteria: &Criteria,
     progress: &dyn Progress,
 ) -> Result<Finding> {
-    Ok(found(pairing, labels, pairing.compare(criteria, progress)?))
+    Ok(finding_of(pairing, labels, pairing.compare(criteria, progress)?))
 }
 
-fn found(pairing: &Pairing, labels: [Label; 2], comparison: Comparison) -> Finding {
+fn finding_of(pairing: &Pairing, labels: [Label; 2], comparison: Comparison) -> Finding {
     Finding {
         sides: labels.map(|label| label.text().into()),
         compared: comparison.compared,
@@ -179,17 +179,18 @@ fn found(pairing: &Pairing, labels: [Label; 2], comparison: Comparison) -> Findi
     }
 }
 
-fn shared_invalid(pairing: &Pairing, damaged: &[(Name, InvalidValues)]) -> Option<Explanation> {
-    let (name, damage) = damaged.first()?;
+fn shared_invalid(pairing: &Pairing, invalid: &[(Name, InvalidValues)]) -> Option<Explanation> {
+    let (name, values) = invalid.first()?;
     let place = match pairing.states {
         [a, b] if !std::ptr::eq(a, b) => " on both sides",
         [state, _] if state.replicas.len() > 1 => " on every replica",
         _ => "",
     };
-    let mut evidence = format!("{name} holds {damage}{place}.");
-    if damaged.len() > 1 {
-        evidence += &format!(" {} are damaged in all.", text::count(damaged.len(), "tensor"));
+    let mut evidence = format!("`{name}` holds {values}{place}.");
+    if invalid.len() > 1 {
+        evidence +=
+            &format!(" In total, {} hold such values.", text::count(invalid.len(), "tensor"));
     }
-    let tensors = damaged.iter().map(|(name, _)| name.clone()).collect();
+    let tensors = invalid.iter().map(|(name, _)| name.clone()).collect();
     Some(Explanation { cause: Cause::NON_FINITE, evidence, tensors })
 }

@@ -1,17 +1,17 @@
-//! One step, forward or evaluation as each of two jobs went through it.
+//! One step, forward pass or evaluation that two jobs both ran.
 
 use crate::compare::Side;
 use crate::finding::Layer;
 use crate::state::history::{BatchStatistics, LayerTrace, PassTrace};
 
-/// The traces of a step on both sides, and what the two had in common on entering it.
+/// The traces of a step on both sides, and what was the same before it.
 #[derive(Default)]
 pub(super) struct Passes {
     /// Empty where unknown.
     pub traces: [Vec<PassTrace>; 2],
     pub same_weights: bool,
     pub same_scaler: bool,
-    /// Nothing that the gradient is made from differed.
+    /// Everything that the gradient depends on was the same.
     pub same_state: bool,
     pub evaluation: bool,
 }
@@ -21,7 +21,7 @@ impl Passes {
         self.traces[side].iter().flat_map(|pass| pass.samples.iter().copied()).collect()
     }
 
-    /// Whether both took the same samples, in whatever order; `None` where that is unknown.
+    /// Whether both used the same samples, in any order. `None` if that is unknown.
     pub fn same_samples(&self) -> Option<bool> {
         let [mut a, mut b] = Side::BOTH.map(|side| self.samples(side));
         a.sort_unstable();
@@ -29,13 +29,13 @@ impl Passes {
         (!a.is_empty() && !b.is_empty()).then(|| a == b)
     }
 
-    /// Whether both took as many samples.
+    /// Whether both used the same number of samples.
     pub fn same_size(&self) -> bool {
         self.samples(Side::Subject).len() == self.samples(Side::Reference).len()
     }
 
-    /// Whether they cut the step into other numbers of batches.
-    pub fn other_batches(&self) -> bool {
+    /// Whether they split the step into different numbers of batches.
+    pub fn different_batches(&self) -> bool {
         self.traces[0].len() != self.traces[1].len()
     }
 
@@ -46,7 +46,7 @@ impl Passes {
     }
 
     /// Whether the layers' digests cover the same batches on both sides, and can be compared.
-    pub fn layers_line_up(&self) -> bool {
+    pub fn layers_match_up(&self) -> bool {
         let [a, b] = &self.traces;
         let lined_up = |(a, b): (&PassTrace, &PassTrace)| {
             !a.layers.is_empty() && a.layers.len() == b.layers.len() && a.samples == b.samples
@@ -58,27 +58,27 @@ impl Passes {
     pub fn first_to_differ(&self) -> Option<[&LayerTrace; 2]> {
         let [a, b] = &self.traces;
         let layers = a.iter().zip(b).flat_map(|(a, b)| a.layers.iter().zip(&b.layers));
-        let mut layers = layers.filter(|_| self.layers_line_up());
+        let mut layers = layers.filter(|_| self.layers_match_up());
         layers.find(|(a, b)| a.output != b.output).map(|(a, b)| [a, b])
     }
 
-    /// The first layer whose inputs agreed and whose output did not, if the difference began in one.
+    /// The first layer with matching inputs and a different output, if there is one.
     pub fn first_layer(&self) -> Option<Layer> {
         let [a, _] = self.first_to_differ().filter(|[a, b]| a.input == b.input)?;
         Some(Layer { name: a.name.clone(), backward: a.backward })
     }
 
-    /// Whether every layer is known to have given the same output on the way forward.
+    /// Whether every layer is known to have the same output in the forward pass.
     pub fn same_forward(&self) -> bool {
-        self.layers_line_up() && self.first_to_differ().is_none_or(|[layer, _]| layer.backward)
+        self.layers_match_up() && self.first_to_differ().is_none_or(|[layer, _]| layer.backward)
     }
 
-    /// Whether some layer is known to have given another output on the way forward.
-    pub fn other_forward(&self) -> bool {
-        self.layers_line_up() && !self.same_forward()
+    /// Whether some layer is known to have a different output in the forward pass.
+    pub fn different_forward(&self) -> bool {
+        self.layers_match_up() && !self.same_forward()
     }
 
-    /// The batch statistics that a layer took on one side, pass after pass.
+    /// The batch statistics that a layer computed on one side, in every pass.
     pub fn statistics(&self, side: Side, layer: &str) -> Vec<&BatchStatistics> {
         let layers = self.traces[side].iter().flat_map(|pass| &pass.layers);
         let taken = layers.filter(|found| found.name == layer).flat_map(|found| &found.statistics);

@@ -1,19 +1,17 @@
-//! A state's replicas, set against each other.
+//! Explains the differences between the replicas of one state.
 
-use super::attribution::{Record, timeline};
+use super::attribution::{Replay, timeline};
 use super::case::{Case, Occasion};
 use super::{Label, LabeledState, effects};
 use crate::Result;
 use crate::compare::{Criteria, Difference, Gap, Pairing, Side, identical};
-use crate::finding::wording::{self};
-use crate::finding::{Cause, Finding, First};
+use crate::finding::{Cause, Finding, First, wording};
 use crate::state::Component::{self, *};
 use crate::state::Name;
 use crate::state::history::{Event, MomentId, Past};
-use crate::support::text;
-use crate::support::text::fraction;
+use crate::support::text::{self, fraction};
 
-/// Gives the differences among a state's replicas their causes, their beginning and their effect.
+/// Adds the causes, the first difference and the effects.
 pub(super) fn explain(
     finding: &mut Finding,
     side: LabeledState,
@@ -26,9 +24,9 @@ pub(super) fn explain(
         let moments = past.moments();
         timeline::last_pass(moments, end).is_some_and(|pass| moments[pass].event == Event::Eval)
     });
-    let unasked = |name: &Name| !criteria.selects(name) && name.component().is_model();
-    let hidden = pairing.compare_names(unasked, criteria, &())?.differences;
-    // Outputs, gradients and moments follow from the model, whether it was compared or not.
+    let not_selected = |name: &Name| !criteria.selects(name) && name.component().is_model();
+    let hidden = pairing.compare_names(not_selected, criteria, &())?.differences;
+    // Outputs, gradients and optimizer state depend on the model, even if it was not compared.
     let mut differences = finding.tensors.clone();
     if differences
         .iter()
@@ -55,52 +53,54 @@ pub(super) fn explain(
             .all(|tensor| matches!(tensor.component(), Rng | Data | Outputs | Other))
     {
         let rest = wording::tensors(&rest.tensors);
-        finding.notes.push(format!("The replicas also differ in {rest}, as they may by design."));
+        finding.notes.push(format!("The replicas also differ in {rest}, which can be intended."));
         claims.pop();
     }
     if let Some(evidence) = disagreement(&case, &hidden, Parameters) {
         finding.add_remark(Cause::REPLICA_WEIGHTS_DIFFER, evidence);
     }
-    finding.adopt(&claims, case.remarks);
+    finding.add_claims(&claims, case.remarks);
     if let (Some((past, end)), Some((_, claim))) = (history, claims.first()) {
-        beginning(finding, &Record::new(past), end, &claim.tensors, criteria)?;
+        find_first_difference(finding, &Replay::new(past), end, &claim.tensors, criteria)?;
     }
-    let effect = match evaluated {
-        true => effects::evaluation(pairing, labels)?,
-        false => effects::normalisation(pairing, &finding.tensors)?,
+    let effect = if evaluated {
+        effects::evaluation(pairing, labels)?
+    } else {
+        effects::normalized_shift(pairing, &finding.tensors)?
     };
     finding.effects.extend(effect);
     Ok(())
 }
 
-/// Finds the moment since which the replicas have disagreed in the first part among `tensors`.
-fn beginning(
+/// Finds the moment since which the replicas have differed in the first component of `tensors`.
+fn find_first_difference(
     finding: &mut Finding,
-    record: &Record,
+    replay: &Replay,
     end: MomentId,
     tensors: &[Difference],
     criteria: &Criteria,
 ) -> Result<()> {
     let Some(part) = tensors.iter().map(|tensor| tensor.component()).min() else { return Ok(()) };
-    let moments = &record.moments;
+    let moments = &replay.moments;
     let split =
         |id: &MomentId| moments[*id].digests.0.get(&part).is_some_and(|each| each.len() > 1);
-    let lineage = std::iter::successors(Some(end), |&id| moments[id].parent());
-    let since = match part.is_result() {
-        true => timeline::last_pass(moments, end),
-        false => lineage.take_while(split).last(),
+    let ancestry = std::iter::successors(Some(end), |&id| moments[id].parent());
+    let since = if part.is_result() {
+        timeline::last_pass(moments, end)
+    } else {
+        ancestry.take_while(split).last()
     };
-    record.replay(since, &mut |id, state| {
+    replay.visit(since, &mut |id, state| {
         let of_part = |name: &Name| name.component() == part;
         let then = Pairing::within(&state).compare_names(of_part, criteria, &())?.differences;
         if let Some(tensor) = then.first() {
             finding.first = Some(First::at(tensor).in_moment(&moments[id], &moments[id].event));
         }
-        let then = [(moments[id].step, effects::Widths::of(&then))];
+        let then = [(moments[id].step, effects::MaxDifferences::of(&then))];
         finding.effects.extend(effects::growth(
             &then,
             moments[end].step,
-            &effects::Widths::of(tensors),
+            &effects::MaxDifferences::of(tensors),
         ));
         Ok(())
     })
@@ -113,17 +113,17 @@ pub(super) fn disagreement(
     part: Component,
 ) -> Option<String> {
     let of_part: Vec<_> = differences.iter().filter(|tensor| tensor.component() == part).collect();
-    let widest = wording::worst(of_part.iter().copied())?;
+    let largest = wording::worst(of_part.iter().copied())?;
     let mut replicas: Vec<_> = of_part.iter().flat_map(|tensor| tensor.replicas()).collect();
     replicas.sort_unstable();
     replicas.dedup();
     let first = &case.pairing.states[0].replicas[0];
     let held = first.keys().filter(|name| name.component() == part);
-    let how_far = match &widest.gap {
+    let how_far = match &largest.gap {
         Gap::Values { distance, .. } if distance.largest.is_finite() => {
-            format!(", by up to {} in {}", fraction(distance.relative()), widest.name)
+            format!(", by up to {} in `{}`", fraction(distance.relative()), largest.name)
         }
-        _ => format!(", such as {}", widest.name),
+        _ => format!(", such as `{}`", largest.name),
     };
     Some(format!(
         "Replica 0 differs from {} in {}{how_far}.",
@@ -132,7 +132,7 @@ pub(super) fn disagreement(
     ))
 }
 
-/// A side whose replicas came out of a step with gradients of their own.
+/// A side whose replicas have different gradients after a step.
 pub(super) fn side_without_all_reduce(case: &Case) -> Result<Option<Side>> {
     if !matches!(case.occasion, Occasion::Pass(_)) {
         return Ok(None);

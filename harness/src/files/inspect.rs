@@ -113,7 +113,7 @@ fn non_finite_numbers<'a>(leaves: &[Leaf<'a>]) -> Result<Vec<&'a Name>> {
     let mut names = Vec::new();
     for &(name, array, _) in leaves {
         if array.dtype().is_float()
-            && !InvalidValues::shows_in(name, array)
+            && !InvalidValues::apply_to(name, array)
             && InvalidValues::of(name, array)?.any()
         {
             names.push(name);

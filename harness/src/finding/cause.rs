@@ -8,19 +8,19 @@ use serde::{Serialize, Serializer};
 #[derive(Clone, Copy)]
 pub struct Cause(&'static Description);
 
-/// All that is known of a cause. Reports, `explain` and docs/causes.md are written from this.
+/// The texts of a cause. Reports, `explain` and docs/causes.md are written from them.
 pub(crate) struct Description {
     pub id: &'static str,
     /// What went wrong, in a few words.
     pub title: &'static str,
     /// What must be seen for it to be named.
     pub signature: &'static str,
-    /// How it comes about, and what it does to a model.
+    /// How it happens, and what it does to a model.
     pub meaning: &'static str,
     pub fix: Fix,
 }
 
-/// What to change: two lines of a terminal for each framework.
+/// What to change, in about two lines for each framework.
 #[derive(Clone, Copy)]
 pub(crate) enum Fix {
     Anywhere(&'static str),
@@ -50,8 +50,7 @@ impl Cause {
         self.0.meaning
     }
 
-    /// What to change, under the name of each framework that needs its own words.
-    /// With `only`, that framework's alone.
+    /// What to change, with the framework's name where that matters. `only` picks one framework.
     pub(crate) fn fixes(self, only: Option<&str>) -> Vec<(Option<&'static str>, &'static str)> {
         match (self.0.fix, only) {
             (Fix::Anywhere(fix), _)

@@ -19,7 +19,7 @@ pub(crate) struct Charts {
     pub marks: Vec<Mark>,
 }
 
-/// Something that was done, and after how many steps.
+/// An event, and after how many steps it happened.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Mark {
     pub step: u64,

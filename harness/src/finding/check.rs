@@ -3,7 +3,7 @@
 use super::Finding;
 use crate::compare::Verdict;
 
-/// One expectation of a scenario, and how it turned out.
+/// One expectation of a scenario, and its result.
 #[derive(Clone, Debug)]
 pub(crate) struct Check {
     pub kind: CheckKind,
@@ -15,7 +15,7 @@ pub(crate) struct Check {
     pub worst_passing: Option<Verdict>,
     /// What was checked: "restored with original".
     pub title: String,
-    /// What had to be found: "different, by one-replica-kept". It is shown where it was not.
+    /// What had to be found: "different, by one-replica-kept". It is shown if the check fails.
     pub expected: Option<String>,
     pub finding: Finding,
     /// The command that shows a failure again.

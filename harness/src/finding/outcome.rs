@@ -1,4 +1,4 @@
-//! What a check found: the verdict, and where, why and to what effect.
+//! What a check found: the verdict, the causes, the first difference and its effects.
 
 use std::fmt;
 
@@ -9,20 +9,20 @@ use crate::compare::{Difference, Verdict};
 use crate::state::Name;
 use crate::state::history::{Event, Moment};
 
-/// The outcome of one comparison. To make one by hand, fill in [`Finding::new`] or [`Finding::of`].
+/// The result of one comparison. Start from [`Finding::new`] or [`Finding::of`].
 #[derive(Clone, Debug)]
 pub(crate) struct Finding {
     pub verdict: Verdict,
     /// What the subject and the reference are called.
     pub sides: [String; 2],
-    /// How many tensors were compared; 0 leaves that unsaid.
+    /// How many tensors were compared. Reports omit it if it is 0.
     pub compared: usize,
-    /// The most replicas that a side has.
+    /// The number of replicas on the side that has more.
     pub replicas: usize,
-    /// One state was examined, and not two compared: `Equal` means that it is sound.
+    /// One state was inspected, not two compared. `Equal` then means that it has no fault.
     pub alone: bool,
     pub causes: Vec<Explanation>,
-    /// What was noticed and explains no difference.
+    /// Faults that were seen, but do not explain the compared tensors.
     pub remarks: Vec<Explanation>,
     /// The causes and remarks that the user accepts.
     pub allowed: Vec<Cause>,
@@ -34,23 +34,23 @@ pub(crate) struct Finding {
     /// What follows from the difference, a sentence each.
     pub effects: Vec<String>,
     pub notes: Vec<String>,
-    /// The framework whose fixes alone apply, such as "PyTorch", where that is known.
+    /// The framework to give advice for, such as "PyTorch", if it is known.
     pub framework: Option<&'static str>,
     /// For the HTML page.
     pub charts: Option<Charts>,
 }
 
-/// A cause, and why it is believed.
+/// A cause, and its evidence.
 #[derive(Clone, Debug)]
 pub(crate) struct Explanation {
     pub cause: Cause,
     /// A sentence or two, with the numbers.
     pub evidence: String,
-    /// The tensors in which it showed.
+    /// The tensors that it explains.
     pub tensors: Vec<Name>,
 }
 
-/// Where a difference first showed.
+/// Where a difference first appeared.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct First {
     pub job: Option<String>,
@@ -61,7 +61,7 @@ pub(crate) struct First {
     pub tensor: String,
     /// What the job was doing.
     pub event: Option<Event>,
-    /// The first layer whose inputs agreed and whose output did not.
+    /// The first layer with matching inputs and a different output.
     pub layer: Option<Layer>,
 }
 
@@ -106,7 +106,7 @@ impl Finding {
         }
     }
 
-    /// The finding that these tensors differ, with the verdict and the `first` that follow.
+    /// The finding that these tensors differ. The verdict and `first` come from them.
     pub fn of(tensors: Vec<Difference>) -> Self {
         let verdict = tensors.iter().map(|tensor| tensor.verdict).max().unwrap_or(Verdict::Equal);
         let first = tensors.iter().find(|tensor| tensor.verdict == verdict).map(First::at);
@@ -134,7 +134,7 @@ impl Finding {
         self.first.as_ref().is_some_and(|first| first.step.is_some())
     }
 
-    /// Whether it is worse than `other`: by verdict, and then by the widest relative gap.
+    /// Whether it is worse than `other`: by verdict, and then by the largest relative gap.
     pub fn is_worse_than(&self, other: &Self) -> bool {
         let badness = |finding: &Self| {
             let gaps = finding.tensors.iter().map(|tensor| tensor.gap.relative());

@@ -6,10 +6,10 @@ use crate::compare::{Difference, Gap};
 use crate::state::Component;
 use crate::support::text::{count, fraction, grouped, list, number, told_apart};
 
-/// A few tensors by name, or many by kind: "fc.bias", "8 tensors (statistics and ema)".
+/// A few tensors by name, or many by kind: "`fc.bias`", "8 tensors (statistics and ema)".
 pub fn tensors(differences: &[Difference]) -> String {
     if differences.len() <= 2 {
-        return list(differences.iter().map(|difference| &difference.name), 2);
+        return names(differences, 2);
     }
     let mut components: Vec<_> = differences.iter().map(|tensor| tensor.component()).collect();
     components.sort_unstable();
@@ -18,33 +18,39 @@ pub fn tensors(differences: &[Difference]) -> String {
     format!("{} ({kinds})", count(differences.len(), "tensor"))
 }
 
+/// "`a`, `b` and 3 more".
+pub fn names(differences: &[Difference], max: usize) -> String {
+    list(differences.iter().map(|difference| format!("`{}`", difference.name)), max)
+}
+
 /// "2 of the 8 tensors of the parameters".
 pub fn share(some: usize, total: usize, part: Component) -> String {
-    match some < total {
-        true => {
-            format!("{} of the {} of the {}", grouped(some), count(total, "tensor"), part.noun())
-        }
-        false if some == 1 => format!("the {}", part.noun()),
-        false => format!("all {} of the {}", count(some, "tensor"), part.noun()),
+    let noun = part.noun();
+    if some < total {
+        format!("{} of the {} of the {noun}", grouped(some), count(total, "tensor"))
+    } else if some == 1 {
+        format!("the {noun}")
+    } else {
+        format!("all {} of the {noun}", count(some, "tensor"))
     }
 }
 
-/// The one of `differences` that is furthest off, among those that can be measured if any can.
+/// The largest of `differences`. Floats come before integers, and those before what has no size.
 pub fn worst<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> Option<&'a Difference> {
-    let width = |difference: &Difference| match &difference.gap {
+    let size = |difference: &Difference| match &difference.gap {
         Gap::Values { distance, dtypes } => {
             (1 + u8::from(dtypes[0].is_float()), distance.relative())
         }
         _ => (0, 0.0),
     };
-    differences.into_iter().reduce(|best, next| if width(next) > width(best) { next } else { best })
+    differences.into_iter().reduce(|best, next| if size(next) > size(best) { next } else { best })
 }
 
-/// How one tensor differs, as a clause: "scaler.scale is 256 in restored and 1024 in original".
+/// How one tensor differs, as a clause: "`scaler.scale` is 256 in `restored` and 1024 in `original`".
 pub fn clause(difference: &Difference, [subject, reference]: [impl Display; 2]) -> String {
     let name = &difference.name;
     let each = |name: &str, [a, b]: [String; 2]| {
-        format!("{name} is {a} in {subject} and {b} in {reference}")
+        format!("`{name}` is {a} in {subject} and {b} in {reference}")
     };
     match &difference.gap {
         Gap::Values { distance, dtypes } => match distance.first {
@@ -56,20 +62,20 @@ pub fn clause(difference: &Difference, [subject, reference]: [impl Display; 2]) 
                 each(name, dtypes.map(|dtype| dtype.name().to_owned()))
             }
             _ if !dtypes[0].is_float() => format!(
-                "{name} differs in {} of {}",
+                "`{name}` differs in {} of {}",
                 grouped(distance.differing),
                 count(distance.elements, "value")
             ),
             _ => format!(
-                "{name} differs by up to {} ({} of its largest value)",
+                "`{name}` differs by up to {} ({} of its largest value)",
                 number(distance.largest),
                 fraction(distance.relative())
             ),
         },
         Gap::Texts(texts) => each(name, texts.each_ref().map(|text| format!("\"{text}\""))),
         Gap::Shapes(shapes) => each(name, shapes.each_ref().map(|shape| format!("{shape:?}"))),
-        Gap::OnlyInSubject => format!("{name} is absent from {reference}"),
-        Gap::OnlyInReference => format!("{name} is absent from {subject}"),
-        Gap::Described(text) => format!("{name}: {text}"),
+        Gap::OnlyInSubject => format!("`{name}` is missing from {reference}"),
+        Gap::OnlyInReference => format!("`{name}` is missing from {subject}"),
+        Gap::Described(text) => format!("`{name}`: {text}"),
     }
 }

@@ -1,8 +1,11 @@
 //! What a report found, as typed data. The JSON report is these types, serialized, and
 //! docs/reports.md describes the fields. Later versions may add fields and variants.
 
+#![expect(missing_docs, reason = "the names are those of the JSON fields, which the manual lists")]
+
 use serde::Serialize;
 
+pub use super::model::FrameworkRun;
 pub use crate::compare::Verdict;
 pub use crate::finding::Cause;
 
@@ -19,6 +22,8 @@ pub struct Scenario {
     pub path: String,
     pub engine: String,
     pub device: String,
+    /// The framework that repeated every step, if one did.
+    pub against: Option<FrameworkRun>,
     /// A hash of every tensor of every replica after every step.
     pub digest: String,
     /// In the order in which they ran.
@@ -157,6 +162,7 @@ impl Scenario {
             path: result.path.clone(),
             engine: result.engine.clone(),
             device: result.device.clone(),
+            against: result.against.clone(),
             digest: result.digest.clone(),
             checks: result.checks.iter().map(Check::of).collect(),
             notes: result.notes.clone(),

@@ -56,7 +56,7 @@ impl Report {
         Self(Body::Single { check, listings })
     }
 
-    /// The report of a run of scenarios, with the notes that concern no one of them.
+    /// The report of a run of scenarios, with the notes about the run as a whole.
     pub(crate) fn of_scenarios(scenarios: Vec<ScenarioResult>, notes: Vec<String>) -> Self {
         Self(Body::Run { scenarios, notes })
     }
@@ -122,19 +122,19 @@ impl Report {
         self
     }
 
-    /// Text with the escape codes of its colours, and no others. `verbose` leaves nothing out.
-    /// Sentences are filled to `width` columns.
+    /// Text whose only escape codes are its colours. `verbose` leaves nothing out. Sentences are
+    /// wrapped at `width` columns.
     pub fn to_terminal(&self, verbose: bool, width: usize) -> String {
         terminal::render(&self.0, verbose, width)
     }
 
-    /// Writes one self-contained page, whole or not at all.
+    /// Writes one self-contained page, atomically.
     pub fn write_html(&self, path: impl AsRef<Path>) -> Result<()> {
         let page = html::render(&self.0)?;
         atomic::write(path.as_ref(), |out| out.write_all(page.as_bytes()))
     }
 
-    /// Writes JUnit XML, whole or not at all.
+    /// Writes JUnit XML, atomically.
     pub fn write_junit(&self, path: impl AsRef<Path>) -> Result<()> {
         let xml = junit::render(&self.0)?;
         atomic::write(path.as_ref(), |out| out.write_all(xml.as_bytes()))

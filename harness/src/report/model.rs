@@ -1,4 +1,4 @@
-//! What a report holds. Every output is drawn from this alone.
+//! What a report holds. Every form of it is made from this alone.
 
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ pub(crate) struct ScenarioResult {
     pub device: String,
     /// The framework that repeated every step, if one did.
     pub against: Option<FrameworkRun>,
-    /// Of every tensor of every replica after every step.
+    /// A hash of every tensor of every replica after every step.
     pub digest: String,
     /// In order of execution.
     pub checks: Vec<Check>,
@@ -31,11 +31,14 @@ impl ScenarioResult {
 }
 
 /// A framework, and where it really ran. That can be the CPU while the native engine is on a GPU.
-#[derive(Clone, Debug)]
-pub(crate) struct FrameworkRun {
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct FrameworkRun {
+    /// `torch` or `mxnet`.
     pub engine: &'static str,
     /// "the CPU with gloo".
     pub device: String,
+    /// Whether it used a GPU.
     pub on_gpu: bool,
 }
 

@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use super::model::ScenarioResult;
 use crate::compare::{Difference, Gap, Verdict};
-use crate::finding::{Check, CheckKind};
-use crate::finding::{Finding, First};
+use crate::finding::{Check, CheckKind, Finding, First};
 use crate::state::Component;
 use crate::state::history::Event;
 use crate::support::text::{count, fraction, grouped, number, told_apart};
@@ -19,7 +18,7 @@ pub(super) fn verdict(finding: &Finding) -> &'static str {
     }
 }
 
-/// How a check turned out, in a word or a few.
+/// A check's result, in a few words.
 pub(super) fn result(check: &Check) -> &'static str {
     match (check.kind, check.passed) {
         (CheckKind::Fails, true) => "failed as expected",
@@ -29,11 +28,11 @@ pub(super) fn result(check: &Check) -> &'static str {
 }
 
 /// How many tensors differ, of how many.
-pub(super) fn tally(finding: &Finding) -> Option<String> {
+pub(super) fn tensor_counts(finding: &Finding) -> Option<String> {
     let (differing, compared) = (finding.tensors.len(), count(finding.compared, "tensor"));
     let verb = match (finding.alone, differing) {
-        (true, 1) => "is at fault",
-        (true, _) => "are at fault",
+        (true, 1) => "has a fault",
+        (true, _) => "have a fault",
         (false, 1) => "differs",
         (false, _) => "differ",
     };
@@ -50,8 +49,8 @@ pub(super) fn tally(finding: &Finding) -> Option<String> {
     }
 }
 
-/// Where a difference first showed, as a sentence.
-pub(super) fn beginning(first: &First, replicas: usize) -> String {
+/// Where a difference first appeared, as a sentence.
+pub(super) fn first_difference(first: &First, replicas: usize) -> String {
     let mut when = match (&first.event, first.step) {
         (Some(Event::Train), Some(step)) => format!("In step {step}"),
         (Some(Event::Build), _) => "From the start".into(),
@@ -65,15 +64,15 @@ pub(super) fn beginning(first: &First, replicas: usize) -> String {
         first.entry.filter(|_| first.step.is_some()).map(|entry| format!(" (entry {entry})")),
     );
     let place = match (&first.job, replicas > 1) {
-        (Some(job), true) => format!(" on replica {} of {job}", first.replica),
-        (Some(job), false) => format!(" in {job}"),
+        (Some(job), true) => format!(" on replica {} of `{job}`", first.replica),
+        (Some(job), false) => format!(" in `{job}`"),
         (None, true) => format!(" on replica {}", first.replica),
         (None, false) => String::new(),
     };
     let layer =
-        first.layer.iter().map(|layer| format!(" It began in {layer}, whose inputs agreed."));
+        first.layer.iter().map(|layer| format!(" It began in {layer}, whose inputs matched."));
     let colon = if when.is_empty() { "" } else { ": " };
-    format!("{when}{colon}{}{place}.{}", first.tensor, layer.collect::<String>())
+    format!("{when}{colon}`{}`{place}.{}", first.tensor, layer.collect::<String>())
 }
 
 /// A check's place in its scenario: "line 12, compare".
@@ -84,7 +83,7 @@ pub(super) fn place(check: &Check) -> String {
     }
 }
 
-/// The tensors that differ, as parameters, statistics, optimizer and the rest; widest first.
+/// The tensors that differ, in groups, with the largest difference first.
 pub(super) fn groups(finding: &Finding) -> Vec<(&'static str, Vec<&Difference>)> {
     let mut groups =
         ["parameters", "statistics", "optimizer", "the rest"].map(|name| (name, Vec::new()));
@@ -124,9 +123,10 @@ pub(super) fn gap(tensor: &Difference, [subject, reference]: &[String; 2]) -> St
                     fraction(distance.relative())
                 ),
             };
-            match dtypes[0] == dtypes[1] {
-                true => values,
-                false => format!("{}: {values}", against(dtypes.map(|dtype| dtype.name().into()))),
+            if dtypes[0] == dtypes[1] {
+                values
+            } else {
+                format!("{}: {values}", against(dtypes.map(|dtype| dtype.name().into())))
             }
         }
         Gap::Texts(texts) => against(texts.each_ref().map(|text| format!("\"{text}\""))),

@@ -1,4 +1,4 @@
-//! What was done to one side alone: loads, copies, edits and passes without a partner.
+//! Events on one side only: loads, copies, edits and passes without a partner.
 
 use std::collections::HashSet;
 
@@ -13,27 +13,29 @@ use crate::state::Component;
 use crate::state::history::{Event, Moment, MomentId};
 
 impl Walk<'_> {
-    /// Each change is held against the state that it started from, so that it shows whether or not
-    /// the sides agreed until then. It counts for the tensors in which they now differ.
+    /// Compares each change with the state before it, so that an earlier difference does not hide it.
+    /// It is blamed only for tensors in which the sides now differ.
     pub(super) fn changes(&mut self, stage: &Stage, changes: &[(Side, MomentId)]) -> Result<()> {
         let mut claims = Vec::new();
         for &(side, id) in changes {
-            let moment = &self.record.moments[id];
+            let moment = &self.replay.moments[id];
             let Some(parent) = moment.parent() else { continue };
-            let source = &*self.record.moments[parent].job;
-            let before = match source == &*moment.job {
-                true if is_restoration(moment) => Label::Phrase("the checkpoint"),
-                true => Label::Phrase("its earlier state"),
-                false => Label::Name(source),
+            let source = &*self.replay.moments[parent].job;
+            let before = if source != &*moment.job {
+                Label::Name(source)
+            } else if is_restoration(moment) {
+                Label::Phrase("the checkpoint")
+            } else {
+                Label::Phrase("its earlier state")
             };
             let found = self.change([id, parent], [Label::Name(&moment.job), before])?;
             claims.extend(found.into_iter().map(|(cause, claim)| (side, id, cause, claim)));
         }
-        let differences = self.survey(stage, false)?.unwrap_or_default();
-        let apart: HashSet<_> = differences.iter().map(|tensor| &tensor.name).collect();
+        let differences = self.compare_after(stage, false)?.unwrap_or_default();
+        let different: HashSet<_> = differences.iter().map(|tensor| &tensor.name).collect();
         let mut lasting = Vec::new();
         for (side, id, cause, claim) in &claims {
-            // What befell both sides parts them only where nothing else does.
+            // Blame an event that both jobs had only if no other event explains the difference.
             let theirs = || claims.iter().filter(|other| other.0 != *side);
             let shared = theirs().any(|other| other.2 == *cause);
             let others = theirs().filter(|other| shared && other.2 != *cause);
@@ -42,25 +44,26 @@ impl Walk<'_> {
             let mut claim = claim.clone();
             claim
                 .tensors
-                .retain(|tensor| apart.contains(&tensor.name) && !taken.contains(&tensor.name));
+                .retain(|tensor| different.contains(&tensor.name) && !taken.contains(&tensor.name));
             lasting.push((*id, *cause, claim));
         }
-        self.settle(stage, lasting);
+        self.add_origins(stage, lasting);
         Ok(())
     }
 
-    /// Why the state at a moment is not that of the one that it should continue.
+    /// Why the state at a moment differs from the state that it continues.
     pub(super) fn change(
         &self,
         pair: [MomentId; 2],
         labels: [Label; 2],
     ) -> Result<Vec<(Cause, Claim)>> {
-        let Some(states) = self.record.states(pair) else { return Ok(Vec::new()) };
-        let moment = &self.record.moments[pair[0]];
-        let load = load(moment, moment.previous.map(|id| &self.record.moments[id]));
-        let occasion = match moment {
-            _ if is_restoration(moment) => Occasion::Load(&load),
-            _ => Occasion::Edit { by_pass: is_pass(moment) },
+        let Some(states) = self.replay.states(pair) else { return Ok(Vec::new()) };
+        let moment = &self.replay.moments[pair[0]];
+        let load = load(moment, moment.previous.map(|id| &self.replay.moments[id]));
+        let occasion = if is_restoration(moment) {
+            Occasion::Load(&load)
+        } else {
+            Occasion::Edit { by_pass: is_pass(moment) }
         };
         let differences = self.compare(states, false)?;
         let pairing = Pairing::between(states[0], states[1]);
@@ -68,7 +71,7 @@ impl Walk<'_> {
     }
 }
 
-/// What the digests before and after a load say of it.
+/// What a load changed, judging by the digests before and after it.
 fn load(after: &Moment, before: Option<&Moment>) -> Load {
     let skipped = match &after.event {
         Event::Load { skipped } => skipped.clone(),

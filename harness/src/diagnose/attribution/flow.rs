@@ -1,26 +1,26 @@
-//! How a difference travels from one part of the state to the next.
+//! How a difference spreads from one component of the state to the next.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::state::Component::{self, *};
 use crate::state::history::Event;
 
-/// The origins, by index, that each differing part of the state owes its difference to.
+/// For each component that differs, the indices of the origins to blame.
 pub type Blame = BTreeMap<Component, BTreeSet<usize>>;
 
-/// A pass writes the parts in this order, so each reads the earlier ones as the pass left them.
+/// A pass writes the components in this order, so each one reads the new values of the earlier ones.
 const WRITTEN: [Component; 12] = [
     Outputs, Gradients, Statistics, Optimizer, Parameters, Scaler, Scheduler, Ema, Rng, Data, Mode,
     Other,
 ];
 
-/// Where each difference between two lineages came from, as of some stage.
+/// Where each difference between two histories came from, at some stage.
 #[derive(Clone, Default)]
 pub struct Flow {
     pub blame: Blame,
-    /// Parts that were seen to differ to no effect, such as a generator that nothing draws from.
-    pub idle: BTreeSet<Component>,
-    /// The running statistics are known to be no input of the pass at hand.
+    /// Components that differed without any effect, such as a generator that nothing draws from.
+    pub inactive: BTreeSet<Component>,
+    /// The current pass is known not to read the running statistics.
     pub statistics_unread: bool,
 }
 
@@ -29,8 +29,13 @@ impl Flow {
         self.blame.get(&part).into_iter().flatten().copied()
     }
 
-    /// The blame after a pass that left `differing` apart, and in which `arisen` began.
-    pub fn through(&self, event: &Event, differing: &BTreeSet<Component>, arisen: &Blame) -> Self {
+    /// The blame after a pass. `differing` differ after it, and `new_blame` began in it.
+    pub fn through(
+        &self,
+        event: &Event,
+        differing: &BTreeSet<Component>,
+        new_blame: &Blame,
+    ) -> Self {
         let mut next = Self { statistics_unread: false, ..self.clone() };
         let mut written = WRITTEN;
         if *event == Event::Eval {
@@ -41,41 +46,43 @@ impl Flow {
             let (certain, possible) = inputs(event, part);
             if !differing.contains(&part) {
                 if *event == Event::Train && matches!(part, Gradients | Parameters) {
-                    let unfelt = |input: &&Component| {
+                    let had_no_effect = |input: &&Component| {
                         matches!(input, Rng | Data | Mode | Scheduler)
                             && self.blame.contains_key(input)
                     };
-                    next.idle.extend(certain.iter().filter(unfelt));
+                    next.inactive.extend(certain.iter().filter(had_no_effect));
                 }
                 next.blame.remove(&part);
                 continue;
             }
-            let felt =
-                certain.iter().filter(|&&input| input == part || !next.idle.contains(&input));
-            let mut origins: BTreeSet<_> = felt.flat_map(|&input| next.origins(input)).collect();
-            origins.extend(arisen.get(&part).into_iter().flatten());
+            let has_effect =
+                certain.iter().filter(|&&input| input == part || !next.inactive.contains(&input));
+            let mut origins: BTreeSet<_> =
+                has_effect.flat_map(|&input| next.origins(input)).collect();
+            origins.extend(new_blame.get(&part).into_iter().flatten());
             if origins.is_empty() {
                 let read = |input: &&Component| **input != Statistics || !self.statistics_unread;
                 let inputs = certain.iter().chain(possible.iter().filter(read));
                 origins = inputs.flat_map(|&input| next.origins(input)).collect();
             }
-            match origins.is_empty() {
-                true => next.blame.remove(&part),
-                false => next.blame.insert(part, origins),
-            };
+            if origins.is_empty() {
+                next.blame.remove(&part);
+            } else {
+                next.blame.insert(part, origins);
+            }
         }
         next
     }
 
-    /// Whether a pass makes `part` from nothing that differs, but for what it held before.
+    /// Whether no input of `part` differs in a pass, except its own previous value.
     pub fn is_only_carried(&self, event: &Event, part: Component) -> bool {
         let mut others = inputs(event, part).0.iter().filter(|&&input| input != part);
-        others.all(|input| self.idle.contains(input) || !self.blame.contains_key(input))
+        others.all(|input| self.inactive.contains(input) || !self.blame.contains_key(input))
     }
 }
 
-/// What a pass makes a part from: always, and in some models. The second kind is blamed only where
-/// nothing else is. Training reads neither the averaged copy nor, as a rule, running statistics.
+/// The inputs of a component in a pass: in all models, and in some. The second kind is blamed only if
+/// nothing else is. Training never reads the EMA, and usually not the running statistics.
 fn inputs(event: &Event, part: Component) -> (&'static [Component], &'static [Component]) {
     match (event, part) {
         (Event::Eval, Outputs) => (&[Parameters, Statistics], &[Ema]),

@@ -1,32 +1,32 @@
 //! Causes from a history: where each difference arose, and which of them lasted.
 //!
-//! The two lineages are aligned by step. Digests say at which stages something new went wrong, and
-//! only those are replayed and put before the rules. Each claim is an *origin*, whose blame flows
-//! on through later steps and ends where the sides agree again.
+//! The two histories are aligned by step. Digests show at which stages a new difference appeared, and
+//! only those are replayed for the rules. Each claim becomes an `Origin`. It is blamed for what later
+//! steps compute from its tensors, until the sides match again.
 
 mod changes;
 mod flow;
 mod pass;
-mod record;
+mod replay;
 pub(super) mod timeline;
 
-pub(super) use record::Record;
+pub(super) use replay::Replay;
 
 use std::collections::{BTreeSet, HashSet};
 
 use super::Label;
 use super::case::{Case, Claim, Occasion};
-use super::effects::Widths;
+use super::effects::MaxDifferences;
 use crate::Result;
 use crate::compare::{Criteria, Difference, Pairing, Side};
 use crate::finding::{Cause, Explanation, First};
 use crate::state::history::{Event, MomentId};
-use crate::state::{Component, Name, State, names};
+use crate::state::{Component, Name, Role, State, names};
 use crate::support::text;
 use flow::{Blame, Flow};
 use timeline::{Kind, Stage, differing};
 
-/// The most stages whose states are held at once. Past that, the first and the last are looked at.
+/// The maximum number of stages in memory. Beyond it, only the first and the last ones are examined.
 const MAX_EXAMINED: usize = 24;
 
 /// Where a difference arose, and why.
@@ -34,45 +34,45 @@ pub(super) struct Origin {
     pub cause: Cause,
     pub claim: Claim,
     pub first: First,
-    /// It has reached no tensor but its own, as where no pass came after it.
-    contained: bool,
+    /// It affects only its own tensors, for example because no pass came after it.
+    is_local: bool,
 }
 
-/// What the history says of some differences.
+/// The explanation that a history gives for some differences.
 #[derive(Default)]
-pub(super) struct Story {
-    /// What they are owed to, earliest first.
+pub(super) struct Attribution {
+    /// Their causes, earliest first.
     pub causes: Vec<Origin>,
-    /// What else went wrong, and did not reach them.
+    /// Other faults, which did not affect them.
     pub remarks: Vec<Explanation>,
-    /// The differences that no origin reached.
-    pub orphans: Vec<Difference>,
-    /// How far apart the sides were at each step that was looked at.
-    pub widths: Vec<(u64, Widths)>,
-    /// They cut a step into other batches, so that the losses of their last ones do not compare.
-    pub other_batches: bool,
+    /// The differences that no origin explains.
+    pub unattributed: Vec<Difference>,
+    /// The largest differences at each step that was examined.
+    pub sizes: Vec<(u64, MaxDifferences)>,
+    /// The sides split a step into different batches, so their last losses cannot be compared.
+    pub different_batches: bool,
 }
 
-/// Follows two lineages to `ends`, and accounts for the differences found there. With the
-/// `same_rate` there, a schedule that lost its place is not taken to have steered the steps.
-pub(super) fn tell(
-    record: &mut Record,
+/// Follows two histories to `ends`, and explains the differences there. With the `same_rate` at the
+/// end, a scheduler that lost its position is not blamed for the steps.
+pub(super) fn attribute(
+    replay: &mut Replay,
     ends: [MomentId; 2],
     same_rate: bool,
     labels: [Label; 2],
     differences: &[Difference],
     criteria: &Criteria,
-) -> Result<Story> {
+) -> Result<Attribution> {
     let criteria = &Criteria { only: Vec::new(), except: Vec::new(), ..criteria.clone() };
-    // Results are as old as the passes that made them.
-    let passes = timeline::last_passes(&record.moments, ends);
+    // Outputs and gradients belong to the pass that made them.
+    let passes = timeline::last_passes(&replay.moments, ends);
     let (of_passes, of_ends): (Vec<_>, Vec<_>) = differences.iter().cloned().partition(|tensor| {
         passes.is_some_and(|passes| tensor.component().is_result() || passes == ends)
     });
-    let mut story = Story::default();
-    let by_ends = (timeline::align(&record.moments, ends), of_ends);
+    let mut attribution = Attribution::default();
+    let by_ends = (timeline::align(&replay.moments, ends), of_ends);
     let by_passes =
-        passes.map(|passes| (timeline::align_passes(&record.moments, passes), of_passes));
+        passes.map(|passes| (timeline::align_passes(&replay.moments, passes), of_passes));
     for (stages, differences) in [by_ends].into_iter().chain(by_passes) {
         if differences.is_empty() {
             continue;
@@ -81,50 +81,55 @@ pub(super) fn tell(
         let outputs: Vec<_> = outputs.filter(|_| passes.is_some()).cloned().collect();
         let has_results =
             passes.is_some() && differences.iter().any(|tensor| tensor.component().is_result());
-        let stages = since_last_agreement(record, &stages, has_results);
-        let examined = worth_examining(record, stages, has_results);
+        let stages = since_last_agreement(replay, &stages, has_results);
+        let examined = stages_to_examine(replay, stages, has_results);
         let wanted: Vec<_> =
-            examined.iter().flat_map(|&at| moments_of(record, &stages[at])).collect();
-        record.fetch(wanted)?;
-        let idle = same_rate.then_some(Component::Scheduler).into_iter().collect();
-        let (origins, flow) = (Vec::new(), Flow { idle, ..Flow::default() });
-        let mut walk = Walk { record, labels, criteria, origins, flow, story: &mut story };
+            examined.iter().flat_map(|&at| moments_of(replay, &stages[at])).collect();
+        replay.fetch(wanted)?;
+        let inactive = same_rate.then_some(Component::Scheduler).into_iter().collect();
+        let (origins, flow) = (Vec::new(), Flow { inactive, ..Flow::default() });
+        let mut walk =
+            Walk { replay, labels, criteria, origins, flow, attribution: &mut attribution };
         for (at, stage) in stages.iter().enumerate() {
             let outputs = if at + 1 == stages.len() { outputs.as_slice() } else { &[] };
             match &stage.kind {
                 Kind::Start => walk.start(stage)?,
                 Kind::Changes(changes) => walk.changes(stage, changes)?,
                 Kind::Pass => walk.pass(stage, outputs, examined.contains(&at))?,
-                Kind::Surplus => walk.surplus(stage)?,
+                Kind::ExtraSteps => walk.extra_steps(stage)?,
             }
         }
-        walk.conclude(differences);
+        walk.finish(differences);
     }
-    Ok(story)
+    Ok(attribution)
 }
 
 /// What happened before the sides last agreed explains nothing.
-fn since_last_agreement<'a>(record: &Record, stages: &'a [Stage], keep_last: bool) -> &'a [Stage] {
+fn since_last_agreement<'a>(replay: &Replay, stages: &'a [Stage], keep_last: bool) -> &'a [Stage] {
     let candidates = &stages[..stages.len().saturating_sub(usize::from(keep_last))];
-    let agreed = |stage: &Stage| differing(&record.moments, stage.after).is_empty();
+    let agreed = |stage: &Stage| differing(&replay.moments, stage.after).is_empty();
     &stages[candidates.iter().rposition(agreed).map_or(0, |at| at + 1)..]
 }
 
-/// All stages but the passes in which what differed before merely goes on differing.
-fn worth_examining(record: &Record, stages: &[Stage], last_too: bool) -> Vec<usize> {
-    let (mut examined, mut unsettled) = (Vec::new(), true);
+/// All stages, except passes in which no new component begins to differ.
+fn stages_to_examine(replay: &Replay, stages: &[Stage], last_too: bool) -> Vec<usize> {
+    let (mut examined, mut just_changed) = (Vec::new(), true);
     for (at, stage) in stages.iter().enumerate() {
         let spread = || {
             let [before, after] =
-                [stage.before, stage.after].map(|pair| differing(&record.moments, pair));
+                [stage.before, stage.after].map(|pair| differing(&replay.moments, pair));
             !after.is_subset(&before)
         };
-        if unsettled || stage.kind != Kind::Pass || spread() || last_too && at + 1 == stages.len() {
+        if just_changed
+            || stage.kind != Kind::Pass
+            || spread()
+            || last_too && at + 1 == stages.len()
+        {
             examined.push(at);
         }
-        // A job may train otherwise than the one that it was loaded from.
-        let trained = record.moments[stage.after[0]].event == Event::Train;
-        unsettled = stage.kind != Kind::Pass || unsettled && !trained;
+        // A job may train differently from the one that it was loaded from.
+        let trained = replay.moments[stage.after[0]].event == Event::Train;
+        just_changed = stage.kind != Kind::Pass || just_changed && !trained;
     }
     first_and_last(examined)
 }
@@ -136,17 +141,17 @@ fn first_and_last<T>(mut items: Vec<T>) -> Vec<T> {
     items
 }
 
-/// The moments whose values the rules want at a stage.
-fn moments_of(record: &Record, stage: &Stage) -> Vec<MomentId> {
+/// The moments whose values the rules need at a stage.
+fn moments_of(replay: &Replay, stage: &Stage) -> Vec<MomentId> {
     let mut moments = stage.after.to_vec();
     match &stage.kind {
         Kind::Changes(changes) => {
             let each = first_and_last(changes.iter().collect()).into_iter();
             moments.extend(
-                each.flat_map(|&(_, id)| [Some(id), record.moments[id].parent()]).flatten(),
+                each.flat_map(|&(_, id)| [Some(id), replay.moments[id].parent()]).flatten(),
             );
         }
-        Kind::Pass if differing(&record.moments, stage.before).contains(&Component::Statistics) => {
+        Kind::Pass if differing(&replay.moments, stage.before).contains(&Component::Statistics) => {
             moments.extend(stage.before);
         }
         _ => {}
@@ -154,18 +159,18 @@ fn moments_of(record: &Record, stage: &Stage) -> Vec<MomentId> {
     moments
 }
 
-/// The state of a walk along two lineages.
+/// The state of a walk along two histories.
 struct Walk<'a> {
-    record: &'a Record<'a>,
+    replay: &'a Replay<'a>,
     labels: [Label<'a>; 2],
     criteria: &'a Criteria,
     origins: Vec<Origin>,
     flow: Flow,
-    story: &'a mut Story,
+    attribution: &'a mut Attribution,
 }
 
 impl Walk<'_> {
-    /// The differences between two states, outside their outputs.
+    /// The differences between two states, without their outputs.
     fn compare(&self, [a, b]: [&State; 2], gradients: bool) -> Result<Vec<Difference>> {
         let wanted = |name: &Name| match name.component() {
             Component::Gradients => gradients,
@@ -174,47 +179,47 @@ impl Walk<'_> {
         Ok(Pairing::between(a, b).compare_names(wanted, self.criteria, &())?.differences)
     }
 
-    /// The differences between the sides after a stage, whose width is noted.
-    fn survey(&mut self, stage: &Stage, gradients: bool) -> Result<Option<Vec<Difference>>> {
-        let Some(states) = self.record.states(stage.after) else { return Ok(None) };
+    /// The differences between the sides after a stage. Their size is recorded.
+    fn compare_after(&mut self, stage: &Stage, gradients: bool) -> Result<Option<Vec<Difference>>> {
+        let Some(states) = self.replay.states(stage.after) else { return Ok(None) };
         let differences = self.compare(states, gradients)?;
-        let step = self.record.moments[stage.after[0]].step;
-        self.story.widths.push((step, Widths::of(&differences)));
+        let step = self.replay.moments[stage.after[0]].step;
+        self.attribution.sizes.push((step, MaxDifferences::of(&differences)));
         Ok(Some(differences))
     }
 
-    /// Makes a claim an origin that arose at `moment`, and blames it for the claim's tensors.
+    /// Adds a claim as an origin at `moment`, and blames it for the claim's tensors.
     fn add(&mut self, blame: &mut Blame, moment: MomentId, cause: Cause, claim: Claim) {
         let mut tensors = claim.tensors.iter();
         let tensor =
             tensors.clone().find(|tensor| !tensor.component().is_result()).or(tensors.next());
         let Some(tensor) = tensor else { return };
         let first =
-            First::at(tensor).in_moment(&self.record.moments[moment], self.record.event(moment));
+            First::at(tensor).in_moment(&self.replay.moments[moment], self.replay.event(moment));
         if claim.tensors.iter().any(|tensor| &*tensor.name == names::RATE) {
-            self.flow.idle.remove(&Component::Scheduler);
+            self.flow.inactive.remove(&Component::Scheduler);
         }
         for tensor in &claim.tensors {
             blame.entry(tensor.component()).or_default().insert(self.origins.len());
         }
-        self.origins.push(Origin { cause, claim, first, contained: true });
+        self.origins.push(Origin { cause, claim, first, is_local: true });
     }
 
-    /// Adds origins that arose outside a pass, and forgets the blame for what agrees again.
-    fn settle(&mut self, stage: &Stage, claims: Vec<(MomentId, Cause, Claim)>) {
+    /// Adds origins that arose outside a pass, and clears the blame for what matches again.
+    fn add_origins(&mut self, stage: &Stage, claims: Vec<(MomentId, Cause, Claim)>) {
         let mut blame = std::mem::take(&mut self.flow.blame);
         for (moment, cause, claim) in claims {
             self.add(&mut blame, moment, cause, claim);
         }
-        let differing = differing(&self.record.moments, stage.after);
+        let differing = differing(&self.replay.moments, stage.after);
         blame.retain(|part, _| part.is_result() || differing.contains(part));
         self.flow.blame = blame;
-        self.heal_replicas(stage.after);
+        self.clear_blame_after_broadcast(stage.after);
     }
 
     fn start(&mut self, stage: &Stage) -> Result<()> {
-        let Some(states) = self.record.states(stage.after) else { return Ok(()) };
-        let events = stage.after.map(|id| &self.record.moments[id].event);
+        let Some(states) = self.replay.states(stage.after) else { return Ok(()) };
+        let events = stage.after.map(|id| &self.replay.moments[id].event);
         let skipped_keys = Side::find(
             |side| matches!(events[side], Event::Load { skipped } if !skipped.is_empty()),
         );
@@ -222,23 +227,23 @@ impl Walk<'_> {
             let labels = [self.labels[side], self.labels[side.other()]];
             self.change([stage.after[side], stage.after[side.other()]], labels)?
         } else {
-            let differences = self.survey(stage, false)?.unwrap_or_default();
+            let differences = self.compare_after(stage, false)?.unwrap_or_default();
             let occasion =
                 if events == [&Event::Build; 2] { Occasion::Start } else { Occasion::Unknown };
             let pairing = Pairing::between(states[0], states[1]);
             Case::new(&pairing, self.labels, self.criteria, occasion, &differences).solve()?
         };
         let moment = stage.after[skipped_keys.unwrap_or(Side::Subject)];
-        self.settle(
+        self.add_origins(
             stage,
             claims.into_iter().map(|(cause, claim)| (moment, cause, claim)).collect(),
         );
         Ok(())
     }
 
-    fn surplus(&mut self, stage: &Stage) -> Result<()> {
-        let Some(states) = self.record.states(stage.after) else { return Ok(()) };
-        let [ours, theirs] = stage.after.map(|id| self.record.moments[id].step as usize);
+    fn extra_steps(&mut self, stage: &Stage) -> Result<()> {
+        let Some(states) = self.replay.states(stage.after) else { return Ok(()) };
+        let [ours, theirs] = stage.after.map(|id| self.replay.moments[id].step as usize);
         let [subject, reference] = self.labels;
         let evidence = format!(
             "They are at different steps: {subject} has done {}, and {reference} {}.",
@@ -247,27 +252,29 @@ impl Walk<'_> {
         );
         let claim = Claim { evidence, tensors: self.compare(states, false)? };
         // The first step that only one of them took.
-        let lineage =
-            timeline::lineage(&self.record.moments, stage.after[Side::with_larger([ours, theirs])]);
-        let beyond = |id: &MomentId| self.record.moments[*id].step as usize > ours.min(theirs);
-        let moment = lineage.into_iter().find(beyond).unwrap_or(stage.after[0]);
+        let ancestry = timeline::ancestry(
+            &self.replay.moments,
+            stage.after[Side::with_larger([ours, theirs])],
+        );
+        let beyond = |id: &MomentId| self.replay.moments[*id].step as usize > ours.min(theirs);
+        let moment = ancestry.into_iter().find(beyond).unwrap_or(stage.after[0]);
         self.origins.iter_mut().for_each(Origin::spread);
-        self.settle(stage, vec![(moment, Cause::UNEXPLAINED, claim)]);
+        self.add_origins(stage, vec![(moment, Cause::UNEXPLAINED, claim)]);
         Ok(())
     }
 
-    /// Where each side's replicas hold one set of statistics, what only the later ones lost is moot.
-    fn heal_replicas(&mut self, moments: [MomentId; 2]) {
+    /// Once each side's replicas share their statistics, only replica 0's still matter.
+    fn clear_blame_after_broadcast(&mut self, moments: [MomentId; 2]) {
         let shared = |id: MomentId| {
-            timeline::digests(&self.record.moments[id], Component::Statistics).len() == 1
+            timeline::digests(&self.replay.moments[id], Component::Statistics).len() == 1
         };
         if moments.into_iter().all(shared) {
-            self.forgive(Component::Statistics, Origin::spares_first_replica);
+            self.clear_blame(Component::Statistics, Origin::leaves_replica_0_intact);
         }
     }
 
-    /// Stops blaming some origins for a part, as what they did to it has been written over.
-    fn forgive(&mut self, part: Component, overwritten: impl Fn(&Origin) -> bool) {
+    /// Stops blaming some origins for a component, since their effect on it was overwritten.
+    fn clear_blame(&mut self, part: Component, overwritten: impl Fn(&Origin) -> bool) {
         if let Some(blamed) = self.flow.blame.get_mut(&part) {
             blamed.retain(|&origin| !overwritten(&self.origins[origin]));
             if blamed.is_empty() {
@@ -276,57 +283,57 @@ impl Walk<'_> {
         }
     }
 
-    /// Sorts the origins by whether they reach `differences`.
-    fn conclude(self, differences: Vec<Difference>) {
+    /// Origins that affect `differences` become causes. Others that lasted become remarks.
+    fn finish(self, differences: Vec<Difference>) {
         let names: HashSet<_> = differences.iter().map(|tensor| &tensor.name).collect();
         let reaches = |origin: &usize| {
             let origin = &self.origins[*origin];
             let compared = |tensor: &Difference| names.contains(&tensor.name);
-            (!origin.contained || origin.claim.tensors.iter().any(compared))
-                && self.criteria.replica.is_none_or(|replica| origin.concerns(replica))
+            (!origin.is_local || origin.claim.tensors.iter().any(compared))
+                && self.criteria.replica.is_none_or(|replica| origin.can_reach(replica))
         };
         let mut reaching = BTreeSet::new();
         for tensor in &differences {
             let mut origins = self.flow.origins(tensor.component()).filter(reaches).peekable();
             if origins.peek().is_none() {
-                self.story.orphans.push(tensor.clone());
+                self.attribution.unattributed.push(tensor.clone());
             }
             reaching.extend(origins);
         }
         let lasting: BTreeSet<_> = self.flow.blame.values().flatten().collect();
         for (at, origin) in self.origins.into_iter().enumerate() {
             if reaching.contains(&at) {
-                self.story.causes.push(origin);
-            } else if lasting.contains(&at) && origin.is_remarkable() {
-                self.story.remarks.push(origin.claim.explanation(origin.cause));
+                self.attribution.causes.push(origin);
+            } else if lasting.contains(&at) && origin.is_worth_a_remark() {
+                self.attribution.remarks.push(origin.claim.explanation(origin.cause));
             }
         }
     }
 }
 
 impl Origin {
-    /// Notes that a pass came after it. A counter that one side does not keep feeds nothing.
+    /// Records that a pass came after it. A missing `num_batches_tracked` affects nothing else.
     fn spread(&mut self) {
-        let counter = |tensor: &Difference| tensor.name.ends_with("num_batches_tracked");
-        self.contained &=
+        let counter = |tensor: &Difference| tensor.name.role() == Role::BatchCount;
+        self.is_local &=
             self.cause == Cause::MISSING_TENSORS && self.claim.tensors.iter().all(counter);
     }
 
-    /// Whether it is worth telling where it explains nothing. A copy is meant to leave much behind.
-    fn is_remarkable(&self) -> bool {
+    /// Whether to report it even if it explains nothing. A copy is meant to leave things out.
+    fn is_worth_a_remark(&self) -> bool {
         self.cause != Cause::UNEXPLAINED && self.first.event != Some(Event::Copy)
     }
 
-    /// Whether it can have reached a replica. Only replica 0 hands its statistics to the others.
-    fn concerns(&self, replica: usize) -> bool {
+    /// Whether it can have affected a replica. Only replica 0 broadcasts its statistics.
+    fn can_reach(&self, replica: usize) -> bool {
         self.claim.tensors.iter().any(|tensor| {
             !tensor.name.role().is_statistic()
                 || tensor.replicas().iter().any(|&one| one == 0 || one == replica)
         })
     }
 
-    /// Whether replica 0's running statistics came through it unharmed.
-    fn spares_first_replica(&self) -> bool {
+    /// Whether it left replica 0's running statistics unchanged.
+    fn leaves_replica_0_intact(&self) -> bool {
         let outside_first = |tensor: &Difference| {
             tensor.component() == Component::Statistics && !tensor.pairs.contains(&[0, 0])
         };

@@ -1,4 +1,4 @@
-//! A step, forward or evaluation that both sides went through.
+//! A step, forward pass or evaluation that both sides ran.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -15,83 +15,85 @@ use crate::state::Name;
 use crate::state::history::Event;
 
 impl Walk<'_> {
-    /// Carries the blame through a pass. `outputs` are those that it left different, where known.
+    /// Carries the blame through a pass. `outputs` are the outputs that differ after it, if known.
     pub(super) fn pass(
         &mut self,
         stage: &Stage,
         outputs: &[Difference],
         examine: bool,
     ) -> Result<()> {
-        let moments = stage.after.map(|id| &self.record.moments[id]);
+        let moments = stage.after.map(|id| &self.replay.moments[id]);
         let event = &moments[0].event;
-        let mut apart = differing(&self.record.moments, stage.after);
+        let mut different = differing(&self.replay.moments, stage.after);
         if digests(moments[0], Gradients) != digests(moments[1], Gradients) {
-            apart.insert(Gradients);
+            different.insert(Gradients);
         }
-        apart.extend(outputs.first().map(|_| Outputs));
+        different.extend(outputs.first().map(|_| Outputs));
         self.origins.iter_mut().for_each(Origin::spread);
         let earlier = self.flow.blame.clone();
         if *event == Event::Train {
-            // An averaged copy takes its statistics from the model anew in every step.
-            self.forgive(Ema, |origin| {
+            // The EMA copies its statistics from the model again in every step.
+            self.clear_blame(Ema, |origin| {
                 let of_copy = |tensor: &&Difference| tensor.component() == Ema;
                 let tensors = &origin.claim.tensors;
                 tensors.iter().filter(of_copy).all(|tensor| tensor.name.role().is_statistic())
             });
         }
-        let differences = if examine { self.survey(stage, *event == Event::Train)? } else { None };
-        let arisen = match differences {
+        let differences =
+            if examine { self.compare_after(stage, *event == Event::Train)? } else { None };
+        let new_blame = match differences {
             Some(differences) => {
-                self.examine(stage, &apart, [differences, outputs.to_vec()].concat(), &earlier)?
+                self.examine(stage, &different, [differences, outputs.to_vec()].concat(), &earlier)?
             }
             None => Blame::new(),
         };
-        self.flow = self.flow.through(event, &apart, &arisen);
-        self.heal_replicas(stage.after);
-        // What still differs was not written over after all.
-        for (part, origins) in earlier.into_iter().filter(|(part, _)| apart.contains(part)) {
+        self.flow = self.flow.through(event, &different, &new_blame);
+        self.clear_blame_after_broadcast(stage.after);
+        // What still differs was not overwritten.
+        for (part, origins) in earlier.into_iter().filter(|(part, _)| different.contains(part)) {
             self.flow.blame.entry(part).or_insert(origins);
         }
         Ok(())
     }
 
-    /// Puts what the earlier differences do not account for before the rules.
+    /// Runs the rules on the differences that earlier ones do not explain.
     fn examine(
         &mut self,
         stage: &Stage,
-        apart: &BTreeSet<Component>,
+        different: &BTreeSet<Component>,
         differences: Vec<Difference>,
         earlier: &Blame,
     ) -> Result<Blame> {
-        let record = self.record;
-        let mut arisen = Blame::new();
-        let Some([subject, reference]) = record.states(stage.after) else { return Ok(arisen) };
-        let event = &record.moments[stage.after[0]].event;
-        let entered = differing(&record.moments, stage.before);
-        let felt = |part: &Component| entered.contains(part) && !self.flow.idle.contains(part);
+        let replay = self.replay;
+        let mut new_blame = Blame::new();
+        let Some([subject, reference]) = replay.states(stage.after) else { return Ok(new_blame) };
+        let event = &replay.moments[stage.after[0]].event;
+        let entered = differing(&replay.moments, stage.before);
+        let has_effect =
+            |part: &Component| entered.contains(part) && !self.flow.inactive.contains(part);
         let passes = Passes {
-            traces: record.traces(stage.after)?,
+            traces: replay.traces(stage.after)?,
             same_weights: !entered.contains(&Parameters),
             same_scaler: !entered.contains(&Scaler),
-            same_state: ![Parameters, Data, Rng, Mode, Scaler].iter().any(felt),
+            same_state: ![Parameters, Data, Rng, Mode, Scaler].iter().any(has_effect),
             evaluation: *event == Event::Eval,
         };
-        self.story.other_batches |= passes.other_batches();
-        let layers = self.layers_apart(stage)?;
-        self.flow.statistics_unread = passes.layers_line_up()
+        self.attribution.different_batches |= passes.different_batches();
+        let layers = self.layers_that_differed(stage)?;
+        self.flow.statistics_unread = passes.layers_match_up()
             && passes.first_to_differ().is_none_or(|[layer, _]| {
                 !layer.statistics.is_empty() || !layers.contains(&format!("model.{}", layer.name))
             });
-        let mut carried = self.flow.through(event, apart, &arisen).blame;
+        let mut carried = self.flow.through(event, different, &new_blame).blame;
         carried.extend(
             earlier
                 .iter()
                 .filter(|(part, _)| !part.is_result())
                 .map(|(part, origins)| (*part, origins.clone())),
         );
-        // One layer's statistics do not feed another's.
+        // One layer's statistics do not affect another's.
         let by_layer =
-            self.flow.is_only_carried(event, Statistics) && record.states(stage.before).is_some();
+            self.flow.is_only_carried(event, Statistics) && replay.states(stage.before).is_some();
         let pairing = Pairing::between(subject, reference);
         let mut case =
             Case::new(&pairing, self.labels, self.criteria, Occasion::Pass(&passes), &differences);
@@ -102,53 +104,55 @@ impl Walk<'_> {
             part => carried.contains_key(&part),
         });
         let claims = case.solve()?;
-        self.story.remarks.append(&mut case.remarks);
+        self.attribution.remarks.append(&mut case.remarks);
         if passes
             .traces
             .iter()
             .all(|trace| trace.first().is_some_and(|pass| pass.shared_statistics))
         {
-            self.forgive(Statistics, Origin::spares_first_replica);
+            self.clear_blame(Statistics, Origin::leaves_replica_0_intact);
         }
         let known = self.origins.len();
         for (cause, mut claim) in claims {
             if cause == Cause::UNEXPLAINED {
-                self.drop_consequences(&mut claim, event, apart, &arisen);
+                self.drop_consequences(&mut claim, event, different, &new_blame);
             }
-            self.add(&mut arisen, stage.after[0], cause, claim);
+            self.add(&mut new_blame, stage.after[0], cause, claim);
         }
         for origin in &mut self.origins[known..] {
             let through_layers =
                 origin.claim.tensors.iter().any(|tensor| tensor.component().is_result());
             origin.first.layer =
                 passes.first_layer().filter(|_| through_layers && passes.same_weights);
-            origin.contained = false;
+            origin.is_local = false;
         }
-        // Generators and counts that part in a pass record how it was cut. They did not steer it.
-        self.flow.idle.extend([Rng, Data].into_iter().filter(|part| arisen.contains_key(part)));
-        Ok(arisen)
+        // Generators and counters that diverge in a pass only record how it was split.
+        self.flow
+            .inactive
+            .extend([Rng, Data].into_iter().filter(|part| new_blame.contains_key(part)));
+        Ok(new_blame)
     }
 
-    /// Once one difference in a step is explained, those that are made from it are too.
+    /// Once a difference in a step is explained, so are those that are computed from it.
     fn drop_consequences(
         &self,
         claim: &mut Claim,
         event: &Event,
-        apart: &BTreeSet<Component>,
-        arisen: &Blame,
+        different: &BTreeSet<Component>,
+        new_blame: &Blame,
     ) {
-        let reached = self.flow.through(event, apart, arisen);
+        let reached = self.flow.through(event, different, new_blame);
         let explained = |part| {
-            reached.origins(part).any(|origin| arisen.values().any(|new| new.contains(&origin)))
+            reached.origins(part).any(|origin| new_blame.values().any(|new| new.contains(&origin)))
         };
         claim
             .tensors
             .retain(|tensor| tensor.component() == Statistics || !explained(tensor.component()));
     }
 
-    /// The layers whose running statistics differed on entering a stage, as `model.LAYER`.
-    fn layers_apart(&self, stage: &Stage) -> Result<HashSet<String>> {
-        let Some([a, b]) = self.record.states(stage.before) else { return Ok(HashSet::new()) };
+    /// The layers whose running statistics differed before a stage, as `model.LAYER`.
+    fn layers_that_differed(&self, stage: &Stage) -> Result<HashSet<String>> {
+        let Some([a, b]) = self.replay.states(stage.before) else { return Ok(HashSet::new()) };
         let statistic = |name: &Name| name.component() == Statistics;
         let found =
             Pairing::between(a, b).compare_names(statistic, self.criteria, &())?.differences;

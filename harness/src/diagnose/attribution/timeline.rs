@@ -1,4 +1,4 @@
-//! The lineages of two states, laid side by side.
+//! Aligns the histories of two states.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -6,7 +6,7 @@ use crate::compare::Side;
 use crate::state::Component;
 use crate::state::history::{Event, Moment, MomentId};
 
-/// A stretch of both lineages. Each pair of moments is the subject's and the reference's.
+/// A section of both histories. Each pair holds the subject's moment, then the reference's.
 #[derive(Clone, Debug)]
 pub struct Stage {
     pub kind: Kind,
@@ -20,15 +20,15 @@ pub enum Kind {
     Start,
     /// Both trained, ran a forward or evaluated.
     Pass,
-    /// What was done to one side alone, by side and moment: loads, edits and unmatched passes.
+    /// Loads, edits and passes that happened on one side only, by side and moment.
     Changes(Vec<(Side, MomentId)>),
-    /// One side trained on after the other had stopped.
-    Surplus,
+    /// One side kept training after the other had stopped.
+    ExtraSteps,
 }
 
-/// Pairs the moments that led to `ends`. There are none where the lineages share no step.
+/// Pairs the moments that led to `ends`. It is empty if the histories share no step.
 pub fn align(moments: &[Moment], ends: [MomentId; 2]) -> Vec<Stage> {
-    let mut rest = ends.map(|end| lineage(moments, end));
+    let mut rest = ends.map(|end| ancestry(moments, end));
     let start = moments[rest[0][0]].step.max(moments[rest[1][0]].step);
     rest.iter_mut().for_each(|rest| rest.retain(|&id| moments[id].step >= start));
     let [Some(a), Some(b)] = rest.each_mut().map(VecDeque::pop_front) else { return Vec::new() };
@@ -37,7 +37,7 @@ pub fn align(moments: &[Moment], ends: [MomentId; 2]) -> Vec<Stage> {
         let before = stages[stages.len() - 1].after;
         let mut after = before;
         let mut changes = Vec::new();
-        while let Some(side) = next_alone(moments, &rest) {
+        while let Some(side) = next_unpaired(moments, &rest) {
             after[side] = rest[side].pop_front().unwrap_or(after[side]);
             changes.push((side, after[side]));
         }
@@ -46,20 +46,22 @@ pub fn align(moments: &[Moment], ends: [MomentId; 2]) -> Vec<Stage> {
             [None, None] => return stages,
             [Some(a), Some(b)] => {
                 after = [a, b];
-                rest.iter_mut().for_each(|rest| _ = rest.pop_front());
+                for moments_left in &mut rest {
+                    moments_left.pop_front();
+                }
                 if is_pass(&moments[a]) { Kind::Pass } else { Kind::Changes(Vec::new()) }
             }
             _ => {
                 after = ends;
                 rest.iter_mut().for_each(VecDeque::clear);
-                Kind::Surplus
+                Kind::ExtraSteps
             }
         };
         stages.push(Stage { kind, before, after });
     }
 }
 
-/// As [`align`], for two passes that go together whatever came between them.
+/// Like [`align`], and pairs the two `passes` whatever came before them.
 pub fn align_passes(moments: &[Moment], passes: [MomentId; 2]) -> Vec<Stage> {
     let [Some(a), Some(b)] = passes.map(|pass| moments[pass].previous) else { return Vec::new() };
     let mut stages = align(moments, [a, b]);
@@ -69,22 +71,22 @@ pub fn align_passes(moments: &[Moment], passes: [MomentId; 2]) -> Vec<Stage> {
 
 /// The moments that led to `end`, from a build or from a load of an unknown file. Those that only
 /// read the job are left out.
-pub fn lineage(moments: &[Moment], end: MomentId) -> VecDeque<MomentId> {
-    let (mut lineage, mut next) = (VecDeque::new(), Some(end));
+pub fn ancestry(moments: &[Moment], end: MomentId) -> VecDeque<MomentId> {
+    let (mut ancestry, mut next) = (VecDeque::new(), Some(end));
     while let Some(id) = next {
         let moment = &moments[id];
         next = if is_restoration(moment) { moment.source } else { moment.previous };
         let only_read = matches!(moment.event, Event::Save | Event::Eval)
             && next.is_some_and(|parent| differing(moments, [id, parent]).is_empty());
         if !only_read {
-            lineage.push_front(id);
+            ancestry.push_front(id);
         }
     }
-    lineage
+    ancestry
 }
 
 /// The side whose next moment has no partner on the other.
-fn next_alone(moments: &[Moment], rest: &[VecDeque<MomentId>; 2]) -> Option<Side> {
+fn next_unpaired(moments: &[Moment], rest: &[VecDeque<MomentId>; 2]) -> Option<Side> {
     let heads = rest.each_ref().map(VecDeque::front);
     if heads[0] == heads[1] {
         return None;
@@ -123,13 +125,13 @@ pub fn last_passes(moments: &[Moment], ends: [MomentId; 2]) -> Option<[MomentId;
     (moments[a].event == moments[b].event && moments[a].step == moments[b].step).then_some([a, b])
 }
 
-/// A component's digests as other jobs see them: one, where all replicas that count agree.
+/// A component's digests as other jobs see them. There is one if the replicas match.
 pub fn digests(moment: &Moment, component: Component) -> &[u64] {
     let digests = moment.digests.0.get(&component).map_or(&[][..], Vec::as_slice);
     if moment.first_replica_only { &digests[..digests.len().min(1)] } else { digests }
 }
 
-/// The parts of the state, results aside, in which two moments differ.
+/// The components in which two moments differ, without outputs and gradients.
 pub fn differing(moments: &[Moment], pair: [MomentId; 2]) -> BTreeSet<Component> {
     let [a, b] = pair.map(|id| &moments[id]);
     let parts = a.digests.0.keys().chain(b.digests.0.keys()).copied();

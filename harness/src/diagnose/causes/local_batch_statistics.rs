@@ -1,24 +1,25 @@
-//! BatchNorm normalised over other parts of the batch.
+//! BatchNorm normalised over different parts of the batch.
 
 use crate::Result;
 use crate::compare::{Side, Verdict, tolerance};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::diagnose::passes::Passes;
 use crate::finding::{Cause, Description, Fix};
-use crate::state::Component;
 use crate::state::history::BatchStatistics;
+use crate::state::{Component, Role};
 use crate::support::text::{count, list, number};
 
 impl Cause {
     pub(crate) const LOCAL_BATCH_STATISTICS: Self = Self::new(&Description {
         id: "local-batch-statistics",
-        title: "BatchNorm normalised over other parts of the batch",
-        signature: "The same weights and samples entered a step, but for what another cause \
-            explains, and a BatchNorm layer took its batch statistics over other parts of the batch.",
-        meaning: "Plain BatchNorm normalises each replica's part of the batch by that part's own \
-            mean and variance. The number of GPUs, the split and gradient accumulation then belong \
-            to the model: change one and the same samples give other outputs and gradients. Small \
-            parts also make the statistics noisy.",
+        title: "BatchNorm normalised over different parts of the batch",
+        signature: "A step began with the same weights and samples, apart from what another cause \
+            explains, but a BatchNorm layer computed its statistics over different parts of the \
+            batch.",
+        meaning: "Plain BatchNorm normalises each replica's part of the batch with that part's own \
+            mean and variance. The results then depend on the number of GPUs, the split and \
+            gradient accumulation: change one, and the same samples give different outputs and \
+            gradients. Small parts also make the statistics noisy.",
         fix: Fix::ByFramework {
             torch: "Use `SyncBatchNorm.convert_sync_batchnorm(model)` over all ranks, or keep \
                 the batch size per GPU as it was.",
@@ -50,7 +51,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         let mut tensors = case.take_all(REACHED);
         // Each batch draws from the generator.
         tensors.extend(
-            case.take(|tensor| tensor.component() == Component::Rng && passes.other_batches()),
+            case.take(|tensor| tensor.component() == Component::Rng && passes.different_batches()),
         );
         Claim { evidence, tensors }
     }))
@@ -64,30 +65,30 @@ fn by_layers(case: &Case, passes: &Passes) -> Option<String> {
         let both = !layer.statistics.is_empty() && !taken[1].is_empty();
         (both && sizes(&taken[0]) != sizes(&taken[1])).then_some((&layer.name, taken))
     })?;
-    let stray = taken.iter().flat_map(|taken| {
+    let offsets = taken.iter().flat_map(|taken| {
         let whole = pooled(taken);
-        let strays = taken.iter().flat_map(|part| part.mean.iter().zip(&whole));
-        strays
+        let offsets = taken.iter().flat_map(|part| part.mean.iter().zip(&whole));
+        offsets
             .map(|(&mean, whole)| (f64::from(mean) - whole.0).abs() / whole.1.sqrt())
             .collect::<Vec<_>>()
     });
     Some(format!(
-        "Of {}, {layer} took its mean and variance over {} in {} and over {} in {}. \
-         A part's mean lies up to {} standard deviations from the whole batch's.",
+        "Of {}, `{layer}` computed its mean and variance over {} in {} and over {} in {}. \
+         A part's mean is up to {} standard deviations from the mean of the whole batch.",
         count(passes.samples(Side::Subject).len(), "sample"),
         parts(&sizes(&taken[0])),
         case.labels[0],
         parts(&sizes(&taken[1])),
         case.labels[1],
-        number(stray.filter(|stray| stray.is_finite()).fold(0.0, f64::max)),
+        number(offsets.filter(|offset| offset.is_finite()).fold(0.0, f64::max)),
     ))
 }
 
-/// Where layers cannot be traced, running means are the record of the batch means.
+/// Without a trace of the layers, the running means show what the batch means were.
 fn by_running_means(case: &Case, passes: &Passes) -> Option<String> {
     let moved = case.open.iter().find(|tensor| {
         tensor.component() == Component::Statistics
-            && tensor.name.ends_with("mean")
+            && tensor.name.role() == Role::RunningMean
             && tensor.verdict == Verdict::Different
     })?;
     let gradients_differ = case.all.iter().any(|tensor| {
@@ -100,12 +101,12 @@ fn by_running_means(case: &Case, passes: &Passes) -> Option<String> {
         let first = digests.next();
         digests.any(|digest| Some(digest) != first)
     });
-    let cut_differently =
+    let split_differently =
         passes.parts(Side::Subject) != passes.parts(Side::Reference) || local[0] != local[1];
     let no_backward = passes.traces.iter().flatten().all(|pass| pass.weights.is_empty());
-    ((no_backward || gradients_differ) && cut_differently).then(|| {
+    ((no_backward || gradients_differ) && split_differently).then(|| {
         format!(
-            "From the same weights and {}, held as {} in {} and as {} in {}, the batch means came out apart: {}.",
+            "The weights and the {} match, but the batch means differ. The batch ran as {} in {} and as {} in {}, and {}.",
             count(passes.samples(Side::Subject).len(), "sample"),
             parts(&passes.parts(Side::Subject)),
             case.labels[0],

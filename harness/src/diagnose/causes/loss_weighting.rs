@@ -1,24 +1,24 @@
-//! The samples count unequally in the gradient.
+//! The samples have unequal weights in the gradient.
 
 use crate::Result;
 use crate::compare::{Side, tolerance};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::diagnose::replicas::side_without_all_reduce;
-use crate::finding::Explanation;
-use crate::finding::{Cause, Description, Fix};
+use crate::finding::{Cause, Description, Explanation, Fix};
 use crate::state::Component;
 use crate::support::text::{count, number};
 
 impl Cause {
     pub(crate) const LOSS_WEIGHTING: Self = Self::new(&Description {
         id: "loss-weighting",
-        title: "the samples count unequally in the gradient",
-        signature: "The forward pass is the same, but for what an earlier cause explains, and the \
-            samples' gradients carry other weights. Beside `local-batch-statistics` it is a remark.",
+        title: "the samples have unequal weights in the gradient",
+        signature: "The forward pass is the same, apart from what an earlier cause explains, but \
+            the samples have different weights in the gradient. Beside `local-batch-statistics` \
+            it is a remark.",
         meaning: "DDP averages the replicas' gradients, and each of those is a mean over the \
-            replica's own samples. That is the mean over the batch only while the parts are equal. \
-            With an uneven split, a short last batch or accumulation over unequal batches, a \
-            sample in a small part counts for more.",
+            replica's own samples. That equals the mean over the batch only if the parts have the \
+            same size. With an uneven split, a short last batch or accumulation over unequal \
+            batches, a sample in a small part has more weight.",
         fix: Fix::ByFramework {
             torch: "Use `reduction=\"sum\"` and multiply the loss by `world_size / \
                 total_samples`, or keep the parts equal with `drop_last=True`.",
@@ -36,9 +36,9 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let weights = passes.traces.each_ref().map(|passes| {
         passes.iter().flat_map(|pass| pass.weights.iter().copied()).collect::<Vec<_>>()
     });
-    let apart = |(a, b): (&f64, &f64)| (a - b).abs() > tolerance::SCALAR_RTOL * a.max(*b);
-    let changed = weights[0].iter().zip(&weights[1]).filter(|&pair| apart(pair)).count();
-    // Replicas that do not share their gradients weigh samples otherwise too, but that is not why.
+    let different = |(a, b): (&f64, &f64)| (a - b).abs() > tolerance::SCALAR_RTOL * a.max(*b);
+    let changed = weights[0].iter().zip(&weights[1]).filter(|&pair| different(pair)).count();
+    // Without an all-reduce the weights differ too, but they are not the cause.
     if changed == 0
         || weights[0].len() != weights[1].len()
         || side_without_all_reduce(case)?.is_some()
@@ -46,21 +46,21 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         return Ok(None);
     }
     let range = |side: Side| {
-        let least = weights[side].iter().copied().fold(f64::INFINITY, f64::min);
-        let most = weights[side].iter().copied().fold(0.0, f64::max);
-        let [low, high] = [least, most].map(|weight| format!("1/{}", number(1.0 / weight)));
+        let min = weights[side].iter().copied().fold(f64::INFINITY, f64::min);
+        let max = weights[side].iter().copied().fold(0.0, f64::max);
+        let [low, high] = [min, max].map(|weight| format!("1/{}", number(1.0 / weight)));
         if low == high { format!("{low} each") } else { format!("from {low} to {high}") }
     };
     let evidence = format!(
-        "{}{changed} of the {} carry another weight in the gradient: {} in {}, and {} in {}.",
-        if passes.same_forward() { "The forward passes agree, but " } else { "" },
+        "{}{changed} of the {} have a different weight in the gradient: {} in {}, and {} in {}.",
+        if passes.same_forward() { "The forward passes match, but " } else { "" },
         count(weights[0].len(), "sample"),
         range(Side::Subject),
         case.labels[0],
         range(Side::Reference),
         case.labels[1],
     );
-    // One uneven split does both, and BatchNorm is first to feel it.
+    // An uneven split causes both, and affects BatchNorm first.
     if case.named.contains(&Cause::LOCAL_BATCH_STATISTICS) {
         case.remarks.push(Explanation::new(Cause::LOSS_WEIGHTING, evidence));
         return Ok(None);

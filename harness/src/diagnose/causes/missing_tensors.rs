@@ -3,8 +3,8 @@
 use crate::Result;
 use crate::compare::{Difference, Gap, Side};
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::finding::{Cause, Description, Fix};
-use crate::support::text::{count, list};
+use crate::finding::{Cause, Description, Fix, wording};
+use crate::support::text::count;
 
 impl Cause {
     pub(crate) const MISSING_TENSORS: Self = Self::new(&Description {
@@ -24,7 +24,7 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    // Optimizer state comes with the first step, so a lack of it late in a story is a consequence.
+    // The first step creates the optimizer state, so its absence later in a history is an effect.
     let late = matches!(case.occasion, Occasion::Downstream);
     let counts = |tensor: &Difference| !late || tensor.component().is_result();
     let (mut sentences, mut tensors) = (Vec::new(), Vec::new());
@@ -38,7 +38,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
                 case.labels[side],
                 count(lacking.len(), "tensor"),
                 case.labels[side.other()],
-                list(lacking.iter().map(|tensor| &tensor.name), 3)
+                wording::names(&lacking, 3)
             ));
         }
         tensors.extend(lacking);

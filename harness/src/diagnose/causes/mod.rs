@@ -38,10 +38,10 @@ use crate::state::Component;
 use crate::support::text::did_you_mean;
 use crate::{Error, Result};
 
-/// Takes the open differences that a cause explains, if its signature is seen.
+/// Takes the open differences that a cause explains, if the rule matches.
 type Rule = fn(&mut Case) -> Result<Option<Claim>>;
 
-/// A tensor counts towards the first cause that fits, so the closer signatures come first.
+/// A tensor belongs to the first rule that matches, so the more specific rules come first.
 const RULES: &[(Cause, Rule)] = &[
     (Cause::NON_FINITE, non_finite::rule),
     (Cause::REPLICA_WEIGHTS_DIFFER, replica_weights_differ::rule),

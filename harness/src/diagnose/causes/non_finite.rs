@@ -3,25 +3,24 @@
 use crate::Result;
 use crate::compare::{Difference, Gap, InvalidValues, Side};
 use crate::diagnose::case::{Case, Claim, Occasion};
-use crate::finding::Explanation;
-use crate::finding::{Cause, Description, Fix};
+use crate::finding::{Cause, Description, Explanation, Fix};
 use crate::state::Component;
-use crate::support::text;
-use crate::support::text::count;
+use crate::support::text::{self, count};
 
 impl Cause {
     pub(crate) const NON_FINITE: Self = Self::new(&Description {
         id: "non-finite",
         title: "the state holds NaN, infinity or a negative variance",
-        signature: "One side alone has NaN or infinity in a model, optimizer or EMA tensor or in a \
-            step's gradient, or a negative variance. Where both sides have it, it is a remark.",
-        meaning: "One overflow is enough, and it does not wash out. Running statistics are the \
-            usual hiding place: a training-mode forward never reads them, and a step that the \
-            gradient scaler skips still updates them, so the training loss looks normal while \
-            every evaluation gives NaN.",
+        signature: "Only one side has a negative variance, or NaN or infinity in a model, \
+            optimizer or EMA tensor or in a step's gradient. If both sides have it, it is a \
+            remark.",
+        meaning: "One overflow is enough, and it never goes away. It often goes unnoticed in \
+            running statistics: a forward pass in training mode never reads them, and a step that \
+            the gradient scaler skips still updates them. The training loss then looks normal, \
+            while every evaluation gives NaN.",
         fix: Fix::ByFramework {
-            torch: "Go back to a checkpoint that passes `replicheck inspect`. Use a \
-                `GradScaler` with f16, or bf16. If only statistics are hit, \
+            torch: "Go back to a checkpoint that passes `replicheck inspect`. Use a `GradScaler` \
+                with f16, or use bf16. If only statistics are affected, \
                 `torch.optim.swa_utils.update_bn` recomputes them.",
             mxnet: "Go back to a checkpoint that passes `replicheck inspect`. Use \
                 `amp.init_trainer` and `amp.scale_loss` with f16, and test the loss before \
@@ -30,7 +29,7 @@ impl Cause {
     });
 }
 
-/// What a non-finite gradient reaches in its own step, whether the step is taken or skipped.
+/// What a non-finite gradient affects in its own step, whether the step is taken or skipped.
 const UPDATED: &[Component] = &[
     Component::Gradients,
     Component::Parameters,
@@ -39,23 +38,23 @@ const UPDATED: &[Component] = &[
     Component::Ema,
 ];
 
-/// A tensor that one side alone holds damaged.
+/// A tensor that holds invalid values on one side only.
 struct Found {
     difference: Difference,
     side: Side,
     replica: usize,
-    damage: InvalidValues,
+    values: InvalidValues,
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    // Under another scale, or with other weights, an overflow is a consequence.
+    // With a different scale or different weights, an overflow is an effect and not a cause.
     let in_step = matches!(case.occasion, Occasion::Pass(passes) if passes.same_scaler && passes.same_weights);
     let gradients = case.all.iter().filter(|tensor| tensor.component() == Component::Gradients);
-    let overflows = damaged(case, gradients.filter(|_| in_step))?.0;
+    let overflows = find_invalid(case, gradients.filter(|_| in_step))?.0;
     let stored = case.open.iter().filter(|tensor| !tensor.component().is_result());
-    let (found, shared) = damaged(case, stored)?;
+    let (found, shared) = find_invalid(case, stored)?;
     if let Some(name) = shared.first().map(|difference| &difference.name) {
-        let evidence = format!("Both sides hold damaged values, in {name} for one.");
+        let evidence = format!("Both sides hold invalid values, for example in `{name}`.");
         case.remarks.push(Explanation::new(Cause::NON_FINITE, evidence));
     }
     let Some(first) = overflows.first().or(found.first()) else { return Ok(None) };
@@ -70,12 +69,12 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
             evidence += " The gradient scaler skipped that step.";
         }
     } else if found.len() > 1 {
-        evidence += &format!(" {} are damaged in all.", count(found.len(), "tensor"));
+        evidence += &format!(" In total, {} hold such values.", count(found.len(), "tensor"));
     }
     Ok(Some(Claim { evidence, tensors }))
 }
 
-fn describe(case: &Case, Found { difference, side, replica, damage }: &Found) -> String {
+fn describe(case: &Case, Found { difference, side, replica, values }: &Found) -> String {
     let name = &difference.name;
     let place = match case.occasion {
         Occasion::Replicas => text::replicas(&[*replica]),
@@ -86,41 +85,41 @@ fn describe(case: &Case, Found { difference, side, replica, damage }: &Found) ->
         Occasion::Replicas => text::replicas(&[difference.pairs[0][side.other()]]),
         _ => case.labels[side.other()].to_string(),
     };
-    format!("{name} holds {damage} in {place}, and none in {other}.")
+    format!("`{name}` holds {values} in {place}, and none in {other}.")
 }
 
-/// Those of `differences` that one side holds damaged, and those that both do.
-fn damaged<'a>(
+/// The `differences` with invalid values on one side, and those with them on both.
+fn find_invalid<'a>(
     case: &Case,
     differences: impl Iterator<Item = &'a Difference>,
 ) -> Result<(Vec<Found>, Vec<Difference>)> {
     let (mut found, mut shared) = (Vec::new(), Vec::new());
     for difference in differences {
-        // A finite distance rules out all but a negative variance, and saves reading the tensor.
+        // With a finite distance only a variance can be invalid, so other tensors need not be read.
         let finite =
             matches!(&difference.gap, Gap::Values { distance, .. } if distance.largest.is_finite());
         if finite && !difference.name.role().is_variance() {
             continue;
         }
         for &pair in &difference.pairs {
-            let mut damage = [InvalidValues::default(); 2];
+            let mut values = [InvalidValues::default(); 2];
             for side in Side::BOTH {
                 let Some(array) = case.pairing.arrays(&difference.name, pair)[side] else {
                     continue;
                 };
                 let component = difference.component();
                 if component == Component::Gradients
-                    || InvalidValues::shows_in(&difference.name, array)
+                    || InvalidValues::apply_to(&difference.name, array)
                 {
-                    damage[side] = InvalidValues::of(&difference.name, array)?;
+                    values[side] = InvalidValues::of(&difference.name, array)?;
                 }
             }
-            let Some(side) = Side::find(|side| damage[side].any()) else { continue };
+            let Some(side) = Side::find(|side| values[side].any()) else { continue };
             let difference = difference.clone();
-            if damage[side.other()].any() {
+            if values[side.other()].any() {
                 shared.push(difference);
             } else {
-                found.push(Found { difference, side, replica: pair[side], damage: damage[side] });
+                found.push(Found { difference, side, replica: pair[side], values: values[side] });
             }
             break;
         }

@@ -1,24 +1,25 @@
-//! One replica's state stands in for all.
+//! Only one replica's state was kept.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::copies::Copies;
-use crate::finding::wording::tensors;
-use crate::finding::{Cause, Description, Fix};
+use crate::finding::{Cause, Description, Fix, wording};
 
 impl Cause {
     pub(crate) const ONE_REPLICA_KEPT: Self = Self::new(&Description {
         id: "one-replica-kept",
-        title: "one replica's state stands in for all",
-        signature: "One side's replicas differ, and the other side holds one of them throughout.",
-        meaning: "Rank 0 writes the checkpoint and every rank reads it. That is right for \
-            weights, which all share, and loses whatever each kept for itself: plain BatchNorm's \
-            running statistics, and per-rank random streams. The other replicas then evaluate, or \
-            draw dropout masks, as they never did before. DDP's buffer broadcast and a Gluon \
-            Trainer's first step do the same to a running job.",
+        title: "only one replica's state was kept",
+        signature: "One side's replicas differ, and the other side holds a copy of one of them \
+            everywhere.",
+        meaning: "Rank 0 writes the checkpoint and every rank reads it. That is right for weights, \
+            which are the same on all ranks. But it loses each rank's own state: plain \
+            BatchNorm's running statistics, and per-rank random streams. The other replicas then \
+            evaluate differently, or draw different dropout masks. DDP's buffer broadcast and a \
+            Gluon Trainer's first step do the same to a running job.",
         fix: Fix::ByFramework {
             torch: "Save each rank's buffers and RNG state (`all_gather_object`, or a file per \
-                rank) and load each its own. `SyncBatchNorm` leaves one set of statistics to save.",
+                rank), and load them on the same rank. With `SyncBatchNorm` there is only one set \
+                of statistics.",
             mxnet: "`set_data` and a new Trainer's first step give all contexts one copy. Use \
                 `gluon.contrib.nn.SyncBatchNorm`, or restore each `data(ctx)` once the Trainer is \
                 initialised.",
@@ -30,10 +31,10 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Some(copies) = Copies::held(case)? else { return Ok(None) };
     let Some(kept) = copies.common_replica() else { return Ok(None) };
     let evidence = format!(
-        "{} replica {kept} of {} in {}, bit for bit. {}",
+        "{} the values of replica {kept} of {} in {}, bit for bit. {}",
         copies.holder(case),
         case.labels[copies.side.other()],
-        tensors(&copies.differences()),
+        wording::tensors(&copies.differences()),
         copies.spread(case),
     );
     Ok(Some(copies.claim(case, evidence)))

@@ -12,8 +12,8 @@ impl Cause {
         id: "padded-evaluation",
         title: "the evaluation counted some samples twice",
         signature: "The same data was evaluated, and one side counted some of its samples twice.",
-        meaning: "A distributed sampler gives every replica the same number of samples by \
-            repeating the first few. That is harmless in training. In an evaluation the repeats \
+        meaning: "A distributed sampler repeats the first few samples so that every replica gets \
+            the same number. That is harmless in training. In an evaluation the repeated samples \
             count twice, so the loss and accuracy depend on the number of GPUs.",
         fix: Fix::ByFramework {
             torch: "Shard with `Subset(data, range(rank, len(data), world_size))` and \
@@ -38,7 +38,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let (side, size) = (Side::with_larger(counted), samples[0].len());
     let tensors = case.take_all(&[Component::Outputs]);
     let evidence = format!(
-        "{} scored {} where the data has {}: {} were repeated to fill {} evenly. {} scored {}.",
+        "{} evaluated {}, but the data has {}: {} were repeated to fill {} evenly. {} evaluated {}.",
         case.labels[side],
         count(counted[side], "sample"),
         grouped(size),

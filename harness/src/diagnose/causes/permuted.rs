@@ -13,14 +13,14 @@ impl Cause {
     pub(crate) const PERMUTED: Self = Self::new(&Description {
         id: "permuted",
         title: "the right values are under the wrong names",
-        signature: "Tensors hold, bit for bit, what the other side holds under other names. \
-            Tensors whose elements are all alike prove nothing.",
-        meaning: "Something paired tensors by their order and not by their names. An optimizer's \
-            `load_state_dict` does: two parameters of one shape that change places get each \
-            other's moments without a word. So does code that reads per-layer files sorted as \
-            text, where `10` comes before `2`.",
+        signature: "Tensors hold, bit for bit, what the other side holds under different names. \
+            Constant tensors do not count as evidence.",
+        meaning: "Something matched tensors by position and not by name. An optimizer's \
+            `load_state_dict` does this: if two parameters of the same shape swap places, each \
+            silently gets the other's state. So does code that sorts per-layer files as text, \
+            where `10` comes before `2`.",
         fix: Fix::ByFramework {
-            torch: "Give the optimizer its parameters in the order of the run that saved, \
+            torch: "Give the optimizer its parameters in the same order as the run that saved it, \
                 never from a `set`. Match layers by `state_dict()` name, and sort numbered names \
                 as numbers.",
             mxnet: "Load by name with `load_parameters`. Build the `Trainer` from the same \
@@ -30,7 +30,7 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    if !case.may_be_handled() || case.open.is_empty() || case.all.len() < 2 {
+    if !case.may_be_converted() || case.open.is_empty() || case.all.len() < 2 {
         return Ok(None);
     }
     let moves = moves(case)?;
@@ -38,14 +38,14 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         return Ok(None);
     }
     let [subject, reference] = case.labels;
-    let example = format!("its {} is the other's {}", moves[0].0.name, moves[0].1.name);
+    let example = format!("its `{}` is the other's `{}`", moves[0].0.name, moves[0].1.name);
     let evidence = format!(
-        "{subject} has {} of {reference} under other names, bit for bit. For one, {example}.",
+        "{subject} has {} of {reference} under different names, bit for bit. For example, {example}.",
         count(moves.len(), "tensor"),
     );
     let mut names: Vec<_> =
         moves.iter().map(|(to, from)| [to.name.clone(), from.name.clone()]).collect();
-    // Counters and other constants that went along with their layer prove nothing, but belong here.
+    // Counters and other constants that moved with their layer are no evidence, but have this cause.
     let layers: HashMap<_, _> =
         moves.iter().map(|(to, from)| (owner(&to.name), owner(&from.name))).collect();
     for difference in &case.open {
@@ -55,12 +55,12 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         if let [Some(array), _] = case.arrays(difference)
             && let [_, Some(source)] = case.pairing.arrays(&from, difference.pairs[0])
             && constant(array)?.is_some()
-            && case.alike(array, source)?
+            && case.same_values(array, source)?
         {
             names.push([difference.name.clone(), from.into()]);
         }
     }
-    // A name whose tensor went elsewhere is accounted for only if nothing took its place.
+    // A name whose tensor moved is explained only if no other tensor took its place.
     let vacant = |name: &str| !case.pairing.states[0].replicas[0].contains_key(name);
     let moved: HashSet<_> = names
         .into_iter()
@@ -70,7 +70,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     Ok(Some(Claim { evidence, tensors: case.take(|tensor| moved.contains(&tensor.name)) }))
 }
 
-/// Each of the subject's open tensors that is another of the reference's, and that other.
+/// Pairs each open tensor of the subject with a differently named, equal tensor of the reference.
 fn moves<'a>(case: &'a Case) -> Result<Vec<(&'a Difference, &'a Difference)>> {
     let mut sources: HashMap<u64, Vec<(&Difference, &Array)>> = HashMap::new();
     for difference in case.all {
@@ -90,7 +90,7 @@ fn moves<'a>(case: &'a Case) -> Result<Vec<(&'a Difference, &'a Difference)>> {
             continue;
         }
         for (from, source) in others {
-            if case.alike(array, source)? {
+            if case.same_values(array, source)? {
                 moves.push((difference, *from));
                 break;
             }
@@ -99,8 +99,8 @@ fn moves<'a>(case: &'a Case) -> Result<Vec<(&'a Difference, &'a Difference)>> {
     Ok(moves)
 }
 
-/// A hash of an array's shape and first values, so that few pairs are read in full. Values move
-/// within their kind: an averaged copy that equals the model is another story.
+/// A hash of an array's shape and first values, so that few pairs are read in full. It includes the
+/// component, since an EMA that equals the model is a different fault.
 fn fingerprint(case: &Case, component: Component, array: &Array) -> Result<u64> {
     let mut hasher = DefaultHasher::new();
     (component.is_model() || component == Component::Other, array.shape()).hash(&mut hasher);

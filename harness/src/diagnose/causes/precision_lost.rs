@@ -1,22 +1,21 @@
-//! The values went through a narrower type.
+//! The values were cast to a lower precision.
 
 use crate::Result;
 use crate::compare::{Difference, Gap, Side, all_blocks, same};
-use crate::diagnose::case::{Case, Claim, is_telling, round};
-use crate::finding::wording;
-use crate::finding::{Cause, Description, Fix};
+use crate::diagnose::case::{Case, Claim, is_distinctive, round};
+use crate::finding::{Cause, Description, Fix, wording};
 use crate::state::{Array, DType, Float8};
 use crate::support::text::fraction;
 
 impl Cause {
     pub(crate) const PRECISION_LOST: Self = Self::new(&Description {
         id: "precision-lost",
-        title: "the values went through a narrower type",
-        signature: "One side is the other rounded to a narrower type, bit for bit.",
-        meaning: "A checkpoint written in half precision keeps 11 bits of each value in f16, or \
-            8 in bf16, of the 24 that training had. The model still evaluates much as before, so \
-            nobody notices, but the run does not continue as it would have. In f16, small \
-            optimizer moments become zero.",
+        title: "the values were cast to a lower precision",
+        signature: "One side equals the other rounded to a lower-precision type, bit for bit.",
+        meaning: "Of the 24 bits that f32 has for each value, a checkpoint in f16 keeps 11, and \
+            one in bf16 keeps 8. The model still evaluates almost as before, so this is easy to \
+            miss, but the run does not continue exactly. In f16, small optimizer moments become \
+            zero.",
         fix: Fix::ByFramework {
             torch: "Save the f32 `state_dict()` of the model and the optimizer: no `.half()` \
                 or `.bfloat16()` before `torch.save`. Cast a copy for export.",
@@ -27,10 +26,10 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    if !case.may_be_handled() {
+    if !case.may_be_converted() {
         return Ok(None);
     }
-    // Of the types that fit, the one that explains most; a value can be round in several.
+    // Choose the type that explains the most tensors, since a value can be exact in several types.
     let mut best: Option<(Side, DType, Vec<Difference>)> = None;
     for &side in case.derived_sides() {
         for dtype in candidates(case, side) {
@@ -41,7 +40,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         }
     }
     let Some((side, dtype, tensors)) = best else { return Ok(None) };
-    case.narrowed = Some(dtype);
+    case.rounded_to = Some(dtype);
     case.close(&tensors);
     let moved = tensors.iter().map(|tensor| tensor.gap.relative()).fold(0.0, f64::max);
     let evidence = format!(
@@ -53,13 +52,13 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         if moved == 0.0 {
             "Only the types differ.".into()
         } else {
-            format!("Values moved by up to {} of their tensor's largest.", fraction(moved))
+            format!("Values changed by up to {} of their tensor's largest value.", fraction(moved))
         }
     );
     Ok(Some(Claim { evidence, tensors }))
 }
 
-/// The types in which a side is stored where they are the narrower, and the usual ones.
+/// The types to try: those in which `side` is stored with fewer bits, and the usual ones.
 fn candidates(case: &Case, side: Side) -> Vec<DType> {
     let stored = case.open.iter().filter_map(|tensor| match tensor.gap {
         Gap::Values { dtypes, .. } if dtypes[side].size() < dtypes[side.other()].size() => {
@@ -68,8 +67,8 @@ fn candidates(case: &Case, side: Side) -> Vec<DType> {
         _ => None,
     });
     let mut dtypes = Vec::new();
-    let eighths = [Float8::E4M3, Float8::E5M2].map(DType::F8);
-    for dtype in stored.chain([DType::BF16, DType::F16, DType::F32]).chain(eighths) {
+    let float8 = [Float8::E4M3, Float8::E5M2].map(DType::F8);
+    for dtype in stored.chain([DType::BF16, DType::F16, DType::F32]).chain(float8) {
         if !dtypes.contains(&dtype) {
             dtypes.push(dtype);
         }
@@ -77,7 +76,7 @@ fn candidates(case: &Case, side: Side) -> Vec<DType> {
     dtypes
 }
 
-/// The open tensors that `side` holds rounded to `dtype`, unless chance could account for them.
+/// The open tensors that `side` holds rounded to `dtype`, unless that could be chance.
 fn rounded(case: &Case, side: Side, dtype: DType) -> Result<Vec<Difference>> {
     let (mut found, mut proof) = (Vec::new(), 0);
     'tensors: for difference in &case.open {
@@ -106,7 +105,7 @@ fn rounded(case: &Case, side: Side, dtype: DType) -> Result<Vec<Difference>> {
         if dtypes[side] == dtype {
             proof += 2;
         } else if let Some([narrow, _]) = checked
-            && is_telling(&difference.name, narrow)?
+            && is_distinctive(&difference.name, narrow)?
         {
             proof += distance.differing;
         }

@@ -36,7 +36,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Occasion::Pass(passes) = case.occasion else { return Ok(None) };
     if !passes.same_state
         || passes.same_samples() == Some(false)
-        || passes.other_forward()
+        || passes.different_forward()
         || case.named.contains(&Cause::LOSS_WEIGHTING)
     {
         return Ok(None);

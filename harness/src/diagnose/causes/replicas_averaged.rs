@@ -3,20 +3,19 @@
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::copies::{Copies, Source};
-use crate::finding::wording::tensors;
-use crate::finding::{Cause, Description, Fix};
+use crate::finding::{Cause, Description, Fix, wording};
 use crate::support::text::count;
 
 impl Cause {
     pub(crate) const REPLICAS_AVERAGED: Self = Self::new(&Description {
         id: "replicas-averaged",
         title: "the replicas were replaced by their mean",
-        signature: "One side's replicas differ, and the other side holds their mean, to a few ULP. \
-            This covers equal weights that the averaging moved.",
+        signature: "One side's replicas differ, and the other side holds their mean, within a few \
+            ULP. This includes equal weights that the averaging changed.",
         meaning: "Gluon's `save_parameters` writes the mean over contexts, and some training \
-            scripts average buffers before they save. Where statistics differ by replica, the \
-            result is a model that none of them was. A mean of equal values is not always that \
-            value either: over 3, 5, 6, 7 or 8 replicas it moves some weights by an ULP or two.",
+            scripts average buffers before they save. If the replicas' statistics differ, the \
+            result matches none of them. Even a mean of equal values can differ from them: over \
+            3, 5, 6, 7 or 8 replicas it changes some weights by one or two ULP.",
         fix: Fix::ByFramework {
             torch: "Average the buffers in the live model too, before you evaluate and save, \
                 or save each rank's own. `SyncBatchNorm` leaves nothing to average.",
@@ -40,9 +39,9 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         copies.holder(case),
         count(case.pairing.states[original].replicas.len(), "replica"),
         case.labels[original],
-        tensors(&copies.differences()),
+        wording::tensors(&copies.differences()),
         ulps.fold(1.0, f64::max).ceil(),
-        if pooled { ", with the spread of the means added to the variances" } else { "" },
+        if pooled { ", with the variance of the means added to the variances" } else { "" },
         copies.spread(case),
     );
     Ok(Some(copies.claim(case, evidence)))

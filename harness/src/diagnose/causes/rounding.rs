@@ -10,20 +10,19 @@ impl Cause {
     pub(crate) const ROUNDING: Self = Self::new(&Description {
         id: "rounding",
         title: "the values differ only in their last digits",
-        signature: "Every difference is within the tolerance, and no closer signature holds.",
-        meaning: "Another device, library version or order of summation gives results a few ULP \
-            apart. It says nothing against either side, though further training will amplify it.",
+        signature: "Every difference is within the tolerance, and no more specific rule matches.",
+        meaning: "A different device, library version or order of summation changes results by a \
+            few ULP. Neither side is wrong, but further training will make the difference grow.",
         fix: Fix::Anywhere(
-            "Nothing needs fixing unless you need the same bits. Then keep the \
-                hardware, the library versions and the number of GPUs, and choose deterministic \
-                algorithms.",
+            "Nothing needs fixing unless you need the same bits. Then use the same hardware, \
+            library versions and number of GPUs, and choose deterministic algorithms.",
         ),
     });
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    // A real change to one step can be small. It is rounding there only if the gradient says so,
-    // or if the two stay close to the end.
+    // A real change can be small in one step. There it counts as rounding only if the gradient shows
+    // that, or if the two sides stay close until the end.
     let in_step = matches!(case.occasion, Occasion::Pass(_)) && !case.criteria.unordered_sums;
     let close = case.open.iter().all(|tensor| tensor.verdict == Verdict::Close);
     let tensors = case.take(|_| close && !in_step);
@@ -31,7 +30,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         0 => return Ok(None),
         1 => format!("{}, which is within the tolerance.", case.describe_worst(&tensors)),
         all => format!(
-            "{} differ, all within the tolerance. At worst, {}.",
+            "{} differ, all within the tolerance. In the worst case, {}.",
             count(all, "tensor"),
             case.describe_worst(&tensors)
         ),

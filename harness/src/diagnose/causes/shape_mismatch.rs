@@ -1,4 +1,4 @@
-//! A tensor has another shape.
+//! A tensor has a different shape.
 
 use crate::Result;
 use crate::compare::Gap;
@@ -9,15 +9,15 @@ use crate::support::text::count;
 impl Cause {
     pub(crate) const SHAPE_MISMATCH: Self = Self::new(&Description {
         id: "shape-mismatch",
-        title: "a tensor has another shape",
-        signature: "A name is on both sides, with two shapes, and is no transposition.",
+        title: "a tensor has a different shape",
+        signature: "A tensor has a different shape on each side, and is not just transposed.",
         meaning: "The models differ in a width, a number of classes or a vocabulary, or one side \
             is a shard of the other. An optimizer's `load_state_dict` accepts a wrong shape and \
             fails only at the next step.",
         fix: Fix::Anywhere(
-            "Build the model with the sizes of the run that saved. If a layer is meant \
-                to change, drop its tensors and its optimizer state from the checkpoint before \
-                loading.",
+            "Build the model with the same sizes as the run that saved it. If a layer is meant to \
+            change, remove its tensors and its optimizer state from the checkpoint before \
+            loading.",
         ),
     });
 }

@@ -1,4 +1,4 @@
-//! A tensor's axes are in another order.
+//! A tensor's axes are in a different order.
 
 use crate::Result;
 use crate::compare::{Gap, Values, same};
@@ -11,26 +11,27 @@ use replicheck_kernels::digest;
 impl Cause {
     pub(crate) const TRANSPOSED: Self = Self::new(&Description {
         id: "transposed",
-        title: "a tensor's axes are in another order",
-        signature: "A tensor holds the other side's values with its axes in another order.",
-        meaning: "Frameworks disagree on layout: a linear layer's weight is `[out, in]` in \
-            PyTorch and MXNet and `[in, out]` in TensorFlow, Flax and GPT-2's `Conv1D`. A square \
-            weight that crosses over unconverted has the right shape, and loads without complaint.",
+        title: "a tensor's axes are in a different order",
+        signature: "A tensor holds the other side's values, with its axes in a different order.",
+        meaning: "Frameworks use different layouts: a linear layer's weight is `[out, in]` in \
+            PyTorch and MXNet, and `[in, out]` in TensorFlow, Flax and GPT-2's `Conv1D`. A square \
+            weight that is copied without conversion has the right shape, and loads without an \
+            error.",
         fix: Fix::ByFramework {
-            torch: "Convert where the weights cross over: `weight.t().contiguous()`, or \
-                `permute` for a convolution, to `[out, in, ...]`.",
-            mxnet: "Convert where the weights cross over: `nd.transpose(weight, axes)`, to \
-                `[out, in, ...]`.",
+            torch: "Convert the weights to `[out, in, ...]` when you import them: \
+                `weight.t().contiguous()`, or `permute` for a convolution.",
+            mxnet: "Convert the weights to `[out, in, ...]` when you import them: \
+                `nd.transpose(weight, axes)`.",
         },
     });
 }
 
-/// Beyond this there are too many orders to try, and no layout in use.
+/// With more axes there are too many orders to try, and no common layout has more.
 const MAX_AXES: usize = 5;
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let mut found = Vec::new();
-    for difference in case.open.iter().filter(|_| case.may_be_handled()) {
+    for difference in case.open.iter().filter(|_| case.may_be_converted()) {
         let few = matches!(&difference.gap, Gap::Values { distance, .. } if distance.differing < 2);
         if let (false, [Some(a), Some(b)]) = (few, case.arrays(difference)) {
             found.extend(order_of_axes(case, a, b)?.map(|order| (difference.clone(), order)));
@@ -43,16 +44,16 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         _ => format!("with its axes in the order {order:?}"),
     };
     let mut evidence =
-        format!("{} in {subject} is that of {reference} {how}, bit for bit.", first.name);
+        format!("`{}` in {subject} equals the one in {reference} {how}, bit for bit.", first.name);
     if found.len() > 1 {
-        evidence += &format!(" {} are transposed in all.", count(found.len(), "tensor"));
+        evidence += &format!(" In total, {} are transposed.", count(found.len(), "tensor"));
     }
     let tensors: Vec<_> = found.into_iter().map(|(difference, _)| difference).collect();
     case.close(&tensors);
     Ok(Some(Claim { evidence, tensors }))
 }
 
-/// The order in which `a` has `b`'s axes, if it is `b` so rearranged.
+/// The order of `b`'s axes that turns it into `a`, if there is one.
 fn order_of_axes(case: &Case, a: &Array, b: &Array) -> Result<Option<Vec<usize>>> {
     let axes = a.shape().len();
     if !(2..=MAX_AXES).contains(&axes) || b.shape().len() != axes {
@@ -72,14 +73,14 @@ fn order_of_axes(case: &Case, a: &Array, b: &Array) -> Result<Option<Vec<usize>>
     if orders.is_empty()
         || !first(a)?.zip(first(b)?).is_some_and(|(a, b)| same(case.narrow(a), case.narrow(b)))
         || constant(a)?.is_some()
-        || placed_hash(case, a, &vec![0; axes])? != placed_hash(case, b, &vec![0; axes])?
+        || positional_hash(case, a, &vec![0; axes])? != positional_hash(case, b, &vec![0; axes])?
     {
         return Ok(None);
     }
     let stride = |axis: usize| b.shape()[axis + 1..].iter().product::<usize>();
-    let wanted = placed_hash(case, b, &(0..axes).map(stride).collect::<Vec<_>>())?;
+    let wanted = positional_hash(case, b, &(0..axes).map(stride).collect::<Vec<_>>())?;
     for order in orders {
-        if placed_hash(case, a, &order.iter().map(|&axis| stride(axis)).collect::<Vec<_>>())?
+        if positional_hash(case, a, &order.iter().map(|&axis| stride(axis)).collect::<Vec<_>>())?
             == wanted
         {
             return Ok(Some(order));
@@ -88,9 +89,9 @@ fn order_of_axes(case: &Case, a: &Array, b: &Array) -> Result<Option<Vec<usize>>
     Ok(None)
 }
 
-/// A hash of the values, each with the place that `strides` give it. The terms are added, so an
-/// array of any size is checked against a transposition in one pass and no memory.
-fn placed_hash(case: &Case, array: &Array, strides: &[usize]) -> Result<u64> {
+/// A hash of the values and the positions that `strides` give them. The terms are added, so an array
+/// of any size is checked in one pass, without a copy.
+fn positional_hash(case: &Case, array: &Array, strides: &[usize]) -> Result<u64> {
     let (mut values, shape) = (Values::of(array)?, array.shape());
     let (mut index, mut place, mut sum) = (vec![0; shape.len()], 0, 0_u64);
     while let block @ [_, ..] = values.next_block()? {

@@ -11,12 +11,11 @@ use super::words;
 use crate::compare::{Difference, Verdict};
 use crate::finding::{Charts, Check, Explanation, Finding};
 use crate::state::history::Event;
-use crate::support::text;
-use crate::support::text::{fraction, printable, runs};
+use crate::support::text::{self, fraction, printable, runs};
 use crate::{Error, Result};
 use plot::{Curve, plot};
 
-/// Beyond these a browser grows slow, and JSON is the better form.
+/// With more rows a browser gets slow, and JSON is the better form.
 const MAX_ROWS: usize = 5000;
 const MAX_MAP_ROWS: usize = 120;
 
@@ -98,11 +97,11 @@ fn finding(finding: &Finding, passed: bool, title: &str) -> Value {
             _ if passed => "good",
             _ => "bad",
         },
-        "tally": words::tally(finding),
+        "tally": words::tensor_counts(finding),
         "sides": finding.sides,
         "causes": finding.causes.iter().map(explanation).collect::<Value>(),
         "remarks": finding.remarks.iter().map(explanation).collect::<Value>(),
-        "first": finding.first.as_ref().map(|first| pieces(&words::beginning(first, finding.replicas))),
+        "first": finding.first.as_ref().map(|first| pieces(&words::first_difference(first, finding.replicas))),
         "sources": Vec::from_iter(&finding.sources),
         "effects": finding.effects.iter().map(|effect| pieces(effect)).collect::<Value>(),
         "notes": finding.notes,
@@ -132,7 +131,7 @@ fn explanation(Explanation { cause, evidence, .. }: &Explanation, finding: &Find
     })
 }
 
-/// A gap's shade: 1 to 5 as it passes 1e-6, 1e-4, 1% and 10%, and 6 where it cannot be measured.
+/// The colour of a gap: 1 to 5 as it passes 1e-6, 1e-4, 1% and 10%, and 6 if it has no size.
 fn level(relative: f64) -> usize {
     1 + [1e-6, 1e-4, 1e-2, 1e-1, f64::MAX].iter().filter(|&&bound| relative > bound).count()
 }
@@ -145,7 +144,7 @@ fn map(charts: &Charts) -> Option<Value> {
     let shown = rows.iter().take(MAX_MAP_ROWS).map(|(name, gaps)| {
         let cells = gaps.iter().take(charts.columns.len()).map(|gap| {
             let text = gap.map(|gap| {
-                if gap.is_finite() { fraction(gap) } else { "absent or not finite".into() }
+                if gap.is_finite() { fraction(gap) } else { "missing or not finite".into() }
             });
             json!({"level": gap.map_or(0, level), "text": text})
         });

@@ -8,7 +8,7 @@ use super::{printable, words};
 use crate::Error;
 use crate::finding::{Cause, Check, CheckKind};
 use crate::support::text::{count, list};
-use screen::{BAD, BOLD, FAINT, GOOD, NAME, PLAIN, Screen};
+use screen::{BAD, BOLD, DIM, GOOD, NAME, PLAIN, Screen};
 
 /// The width of text that goes to no terminal.
 pub const WIDTH: usize = 100;
@@ -36,15 +36,15 @@ pub fn explanation(cause: Option<Cause>, width: usize) -> String {
     if let Some(cause) = cause {
         screen.paragraph((NAME, &format!("{cause}: ")), &[(BOLD, cause.title())]);
         for (label, text) in [("why", cause.meaning()), ("seen as", cause.signature())] {
-            screen.gap();
+            screen.blank_line();
             screen.field(label, &[(PLAIN, text)]);
         }
-        screen.gap();
+        screen.blank_line();
         screen.fix(cause, None);
     } else {
-        let room = Cause::all().map(|cause| cause.id().len() + 2).max().unwrap_or(0);
+        let space = Cause::all().map(|cause| cause.id().len() + 2).max().unwrap_or(0);
         Cause::all().for_each(|cause| {
-            screen.paragraph((NAME, &format!("{cause:room$}")), &[(PLAIN, cause.title())])
+            screen.paragraph((NAME, &format!("{cause:space$}")), &[(PLAIN, cause.title())])
         });
     }
     screen.text
@@ -59,19 +59,24 @@ impl Screen {
     }
 
     fn single(&mut self, Check { title, passed, finding, .. }: &Check, listings: &[Listing]) {
-        self.verdict(finding, *passed, [words::verdict(finding), title], words::tally(finding));
+        self.verdict(
+            finding,
+            *passed,
+            [words::verdict(finding), title],
+            words::tensor_counts(finding),
+        );
         self.indent = 2;
         self.finding(finding);
         listings.iter().for_each(|listing| self.listing(listing));
     }
 
-    /// One scenario is shown in full. Of several, those that passed get a line, and failures come
-    /// last, where the eye ends up.
+    /// A single scenario is shown in full. With several, each that passed gets one line, and failures
+    /// come last, where they are seen first.
     fn run(&mut self, scenarios: &[ScenarioResult], notes: &[String]) {
         let in_full = |scenario: &ScenarioResult| !scenario.passed() || scenarios.len() == 1;
         let (long, short): (Vec<_>, Vec<_>) =
             scenarios.iter().partition(|&one| self.verbose || in_full(one));
-        let room =
+        let space =
             short.iter().map(|scenario| scenario.name.chars().count()).max().unwrap_or(0).min(48);
         for scenario in short {
             let mut causes: Vec<_> = scenario
@@ -93,15 +98,15 @@ impl Screen {
             });
             self.line(&[
                 (GOOD, "PASS"),
-                (PLAIN, &format!(" {:room$}  ", scenario.name)),
-                (FAINT, &(checks + &found + &against)),
+                (PLAIN, &format!(" {:space$}  ", scenario.name)),
+                (DIM, &(checks + &found + &against)),
             ]);
             self.indent = 5;
-            scenario.notes.iter().for_each(|note| self.opening(note));
+            scenario.notes.iter().for_each(|note| self.first_line(note));
             self.indent = 0;
         }
         long.into_iter().for_each(|scenario| self.scenario(scenario));
-        self.gap();
+        self.blank_line();
         notes.iter().for_each(|note| self.block("note", note));
         let mut hosts: Vec<_> = scenarios
             .iter()
@@ -111,27 +116,27 @@ impl Screen {
         hosts.dedup();
         let hosts = if hosts.is_empty() { String::new() } else { format!(" ({})", list(hosts, 3)) };
         let style = if scenarios.iter().all(ScenarioResult::passed) { GOOD } else { BAD };
-        self.line(&[(style, &words::outcome(scenarios)), (FAINT, &hosts)]);
+        self.line(&[(style, &words::outcome(scenarios)), (DIM, &hosts)]);
     }
 
     fn scenario(&mut self, scenario: &ScenarioResult) {
-        self.gap();
+        self.blank_line();
         let head = if scenario.passed() { (GOOD, "PASS ") } else { (BAD, "FAIL ") };
         let colon = if scenario.description.is_empty() { "" } else { ": " };
         let description = scenario.description.split_whitespace().collect::<Vec<_>>().join(" ");
         self.paragraph(head, &[(BOLD, &scenario.name), (PLAIN, colon), (PLAIN, &description)]);
         self.indent = 2;
-        // A check in a loop finds the same again and again.
-        let mut told = Vec::new();
+        // A check in a loop repeats its finding, which is shown in full only once.
+        let mut reported = Vec::new();
         for check in &scenario.checks {
             if !self.verbose && check.passed && !scenario.passed() {
                 continue;
             }
             let causes: Vec<_> = check.finding.causes.iter().map(|one| one.cause).collect();
-            let story = (check.line.filter(|_| causes.is_empty()), check.passed, causes);
-            let is_new = !told.contains(&story);
+            let outcome = (check.line.filter(|_| causes.is_empty()), check.passed, causes);
+            let is_new = !reported.contains(&outcome);
             self.check(check, self.verbose || is_new);
-            told.extend(is_new.then_some(story));
+            reported.extend(is_new.then_some(outcome));
         }
         scenario.notes.iter().for_each(|note| self.block("note", note));
         scenario.error.iter().for_each(|error| self.error(error));
@@ -142,7 +147,7 @@ impl Screen {
         let finding = &check.finding;
         let in_full = in_full && (self.verbose || !check.passed || !finding.causes.is_empty());
         let mut detail = vec![words::place(check)];
-        detail.extend(words::tally(finding).filter(|_| check.kind != CheckKind::Assert));
+        detail.extend(words::tensor_counts(finding).filter(|_| check.kind != CheckKind::Assert));
         if check.passed && !finding.causes.is_empty() {
             let causes = list(finding.causes.iter().map(|one| one.cause.id()), 3);
             let why = if finding.allowed.is_empty() { "as expected" } else { "allowed" };
@@ -163,12 +168,12 @@ impl Screen {
         }
         self.finding(finding);
         if let Some(replay) = check.replay.as_ref().filter(|_| !check.passed) {
-            self.gap();
+            self.blank_line();
             self.command("replay", replay);
         }
         self.indent -= 2;
         if !check.passed || !finding.tensors.is_empty() {
-            self.gap();
+            self.blank_line();
         }
     }
 }

@@ -7,16 +7,16 @@ use crate::support::text::{one_line, printable};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = PLAIN.bold();
-pub const FAINT: Style = PLAIN.dimmed();
+pub const DIM: Style = PLAIN.dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub const NAME: Style = AnsiColor::Cyan.on_default().bold();
 
 /// The room for a paragraph's label.
 pub const MARGIN: usize = 9;
-/// A longer cell overhangs its column, so that one long name does not push every row aside.
-const WIDEST_COLUMN: usize = 60;
+/// A longer cell runs past its column, so that one long name does not widen every row.
+const MAX_COLUMN_WIDTH: usize = 60;
 
 /// Text in one style.
 pub type Span<'a> = (Style, &'a str);
@@ -34,7 +34,7 @@ impl Screen {
     }
 
     /// One empty line, however often it is asked for.
-    pub fn gap(&mut self) {
+    pub fn blank_line(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }
@@ -50,15 +50,15 @@ impl Screen {
         self.text.push('\n');
     }
 
-    /// As much of a text as one line holds, faintly.
-    pub fn opening(&mut self, text: &str) {
-        let room = self.width.saturating_sub(self.indent).max(30);
-        self.line(&[(FAINT, &truncate_str(&one_line(text), room, "…"))]);
+    /// As much of a text as fits on one line, dimmed.
+    pub fn first_line(&mut self, text: &str) {
+        let space = self.width.saturating_sub(self.indent).max(30);
+        self.line(&[(DIM, &truncate_str(&one_line(text), space, "…"))]);
     }
 
     /// A paragraph beside its label.
     pub fn field(&mut self, label: &str, spans: &[Span]) {
-        self.paragraph((FAINT, &format!("{label:MARGIN$}")), spans);
+        self.paragraph((DIM, &format!("{label:MARGIN$}")), spans);
     }
 
     /// Text that may have been laid out already, such as a command's output, beside its label.
@@ -69,19 +69,19 @@ impl Screen {
         }
         for (at, line) in text.lines().enumerate() {
             let label = format!("{:MARGIN$}", if at == 0 { label } else { "" });
-            self.line(&[(FAINT, &label), (PLAIN, &line.replace('\t', "    "))]);
+            self.line(&[(DIM, &label), (PLAIN, &line.replace('\t', "    "))]);
         }
     }
 
-    /// Fills lines with the words of `spans`, which hang beside `head`.
+    /// Wraps the words of `spans`, indented to the right of `head`.
     pub fn paragraph(&mut self, head: Span, spans: &[Span]) {
         let hanging = " ".repeat(width(head.1));
-        let room = self.width.saturating_sub(self.indent + hanging.len()).max(30);
+        let space = self.width.saturating_sub(self.indent + hanging.len()).max(30);
         let mut lines: Vec<Vec<(Style, String)>> = vec![vec![(head.0, head.1.into())]];
         let mut used = 0;
         for &(style, text) in spans {
             for word in one_line(text).split_inclusive(' ') {
-                if used > 0 && used + width(word.trim_end()) > room {
+                if used > 0 && used + width(word.trim_end()) > space {
                     lines.push(vec![(PLAIN, hanging.clone())]);
                     used = 0;
                 }
@@ -99,20 +99,20 @@ impl Screen {
     }
 
     /// Rows in columns, each row in its style. A row of one cell runs across them all.
-    pub fn table(&mut self, rows: &[(Style, Vec<String>)], flush_right: &[bool]) {
-        let mut widths = vec![0; flush_right.len()];
+    pub fn table(&mut self, rows: &[(Style, Vec<String>)], align_right: &[bool]) {
+        let mut widths = vec![0; align_right.len()];
         for (_, cells) in rows.iter().filter(|(_, cells)| cells.len() > 1) {
-            for (widest, cell) in widths.iter_mut().zip(cells) {
-                *widest = width(&one_line(cell)).min(WIDEST_COLUMN).max(*widest);
+            for (max_width, cell) in widths.iter_mut().zip(cells) {
+                *max_width = width(&one_line(cell)).min(MAX_COLUMN_WIDTH).max(*max_width);
             }
         }
         for (style, cells) in rows {
             let columns = cells
                 .iter()
-                .zip(widths.iter().zip(flush_right))
-                .filter(|(_, (room, _))| **room > 0);
-            let padded = columns.map(|(cell, (room, &right))| {
-                let padding = " ".repeat(room.saturating_sub(width(&one_line(cell))));
+                .zip(widths.iter().zip(align_right))
+                .filter(|(_, (space, _))| **space > 0);
+            let padded = columns.map(|(cell, (space, &right))| {
+                let padding = " ".repeat(space.saturating_sub(width(&one_line(cell))));
                 if right { format!("{padding}{cell}") } else { format!("{cell}{padding}") }
             });
             let line = if let [cell] = &cells[..] {

@@ -25,7 +25,7 @@ fn saved_from(trial: &mut Trial, replicas: &str) {
     trial.keep_statistics_apart();
     // The averaged copy would be replica 0's, which is a fault of its own.
     trial.training.remove("ema");
-    let keys = if replicas == "'mixed'" || trial.dice.one_in(2) {
+    let keys = if replicas == "'mixed'" || trial.random.one_in(2) {
         &mut trial.save
     } else {
         &mut trial.load
@@ -98,7 +98,7 @@ pub const FAULTS: &[Fault] = &[
         causes: &["statistics-not-restored"],
         claims: &["statistics"],
         plant: |trial| {
-            trial.omitted.push(trial.dice.pick(&["model.*.running_*", "model.bn2.running_var"]))
+            trial.omitted.push(trial.random.pick(&["model.*.running_*", "model.bn2.running_var"]))
         },
     },
     Fault {
@@ -106,7 +106,7 @@ pub const FAULTS: &[Fault] = &[
         causes: &["weights-not-restored"],
         claims: &["weights", "statistics"],
         plant: |trial| {
-            trial.omitted.push(trial.dice.pick(&["model.*", "model.fc.*", "model.bn1.*"]))
+            trial.omitted.push(trial.random.pick(&["model.*", "model.fc.*", "model.bn1.*"]))
         },
     },
     Fault {
@@ -116,7 +116,7 @@ pub const FAULTS: &[Fault] = &[
         plant: |trial| {
             trial.save.insert(
                 "prefix",
-                trial.dice.pick(&["'module.'", "'_orig_mod.module.'", "'model.'"]).into(),
+                trial.random.pick(&["'module.'", "'_orig_mod.module.'", "'model.'"]).into(),
             );
             trial.load.insert("strict", "false".into());
         },
@@ -125,14 +125,16 @@ pub const FAULTS: &[Fault] = &[
         name: "saved in half precision",
         causes: &["precision-lost"],
         claims: &["type"],
-        plant: |trial| _ = trial.save.insert("dtype", trial.dice.pick(&["'f16'", "'bf16'"]).into()),
+        plant: |trial| {
+            _ = trial.save.insert("dtype", trial.random.pick(&["'f16'", "'bf16'"]).into())
+        },
     },
     Fault {
         name: "layers swapped",
         causes: &["permuted"],
         claims: &["names", "statistics", "weights"],
         plant: |trial| {
-            let end = trial.dice.pick(&["", "running"]);
+            let end = trial.random.pick(&["", "running"]);
             trial.load.insert(
                 "rename",
                 format!("{{ 'bn1.{end}' = 'bn2.{end}', 'bn2.{end}' = 'bn1.{end}' }}"),
@@ -188,7 +190,7 @@ pub const FAULTS: &[Fault] = &[
         causes: &["replicas-averaged"],
         claims: &["statistics", "layout", "step"],
         plant: |trial| {
-            let how = trial.dice.pick(&["mean", "pooled"]);
+            let how = trial.random.pick(&["mean", "pooled"]);
             synced(trial, how);
         },
     },
@@ -197,9 +199,9 @@ pub const FAULTS: &[Fault] = &[
         causes: &["weights-not-restored"],
         claims: ALONE,
         plant: |trial| {
-            let synced = trial.dice.one_in(2);
+            let synced = trial.random.one_in(2);
             trial.distribute(synced);
-            trial.load.insert("on", format!("[{}]", trial.dice.between(0, trial.gpus - 1)));
+            trial.load.insert("on", format!("[{}]", trial.random.between(0, trial.gpus - 1)));
         },
     },
     Fault {
@@ -207,7 +209,7 @@ pub const FAULTS: &[Fault] = &[
         causes: &["non-finite"],
         claims: &["statistics"],
         plant: |trial| {
-            let value = trial.dice.pick(&["nan", "inf", "-1000.0"]);
+            let value = trial.random.pick(&["nan", "inf", "-1000.0"]);
             trial.edits.push(format!(
                 "perturb restored tensor = 'model.bn1.running_var', index = 1, value = {value}"
             ));
@@ -218,7 +220,7 @@ pub const FAULTS: &[Fault] = &[
         causes: &["rounding"],
         claims: &["weights", "type"],
         plant: |trial| {
-            let ulps = trial.dice.between(8, 64);
+            let ulps = trial.random.between(8, 64);
             trial.edits.push(format!(
                 "perturb restored tensor = 'model.fc.weight', index = 1, ulps = {ulps}"
             ));
@@ -282,7 +284,7 @@ pub const FAULTS: &[Fault] = &[
         causes: &["replica-weights-differ"],
         claims: ALONE,
         plant: |trial| {
-            let synced = trial.dice.one_in(2);
+            let synced = trial.random.one_in(2);
             trial.distribute(synced);
             trial.set("sync_gradients", "false");
             among_replicas(trial);

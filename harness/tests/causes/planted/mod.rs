@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use crate::support::{findings, texts};
 use faults::{FAULTS, Fault};
-use trial::{Dice, Trial};
+use trial::{Random, Trial};
 
 fn rounds() -> usize {
     std::env::var("PLANTED_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap())
@@ -19,7 +19,7 @@ fn rounds() -> usize {
 fn check(kind: &str, seed: u64, plantings: &[Vec<&Fault>]) {
     let (mut scenarios, mut excused) = (Vec::new(), Vec::new());
     for (number, faults) in (0..).zip(plantings) {
-        let mut trial = Trial::new(Dice::new(seed << 32 | number));
+        let mut trial = Trial::new(Random::new(seed << 32 | number));
         faults.iter().for_each(|fault| (fault.plant)(&mut trial));
         // Gluon's new Trainer gives all contexts the first one's statistics: a fault that nobody plants.
         excused.push(trial.strategy == "gluon" && trial.gpus > 1 && trial.after > 0);

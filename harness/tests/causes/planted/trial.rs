@@ -7,9 +7,9 @@ use rand_chacha::rand_core::{Rng, SeedableRng};
 
 use crate::support::sequence;
 
-pub struct Dice(ChaCha8Rng);
+pub struct Random(ChaCha8Rng);
 
-impl Dice {
+impl Random {
     pub fn new(seed: u64) -> Self {
         Self(ChaCha8Rng::seed_from_u64(seed))
     }
@@ -32,7 +32,7 @@ pub type Keys = BTreeMap<&'static str, String>;
 pub const SCALER: &str = "{ init_scale = 64.0, growth_interval = 1 }";
 
 pub struct Trial {
-    pub dice: Dice,
+    pub random: Random,
     pub gpus: usize,
     pub strategy: &'static str,
     /// Samples for each replica.
@@ -56,8 +56,8 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub fn new(mut dice: Dice) -> Self {
-        let optimizer = dice.pick(&[
+    pub fn new(mut random: Random) -> Self {
+        let optimizer = random.pick(&[
             "type = 'sgd', lr = 0.05, momentum = 0.9",
             "type = 'sgd', lr = 0.02, momentum = 0.8, nesterov = true, weight_decay = 0.01",
             "type = 'rmsprop', lr = 0.003",
@@ -81,16 +81,16 @@ impl Trial {
             ("sync_batch_norm", 3, "true"),
             ("broadcast_buffers", 2, "false"),
         ] {
-            training.extend(dice.one_in(odds).then(|| (key, value.into())));
+            training.extend(random.one_in(odds).then(|| (key, value.into())));
         }
         Self {
-            gpus: dice.between(1, 8),
-            strategy: dice.pick(&["ddp", "ddp", "data_parallel", "gluon"]),
-            part: dice.between(3, 4),
-            dropout: dice.one_in(2),
-            before: dice.between(2, 4),
-            after: dice.between(0, 3),
-            dice,
+            gpus: random.between(1, 8),
+            strategy: random.pick(&["ddp", "ddp", "data_parallel", "gluon"]),
+            part: random.between(3, 4),
+            dropout: random.one_in(2),
+            before: random.between(2, 4),
+            after: random.between(0, 3),
+            random,
             training,
             restored: Keys::new(),
             save: Keys::new(),
@@ -110,7 +110,7 @@ impl Trial {
     /// DDP on several GPUs.
     pub fn distribute(&mut self, sync_batch_norm: bool) {
         self.strategy = "ddp";
-        self.gpus = if self.gpus < 2 { self.dice.between(2, 8) } else { self.gpus };
+        self.gpus = if self.gpus < 2 { self.random.between(2, 8) } else { self.gpus };
         self.set("sync_batch_norm", &sync_batch_norm.to_string());
     }
 
@@ -128,34 +128,36 @@ impl Trial {
 
     /// Layers with two BatchNorms of one width, `bn1` and `bn2`, and a head, `fc`.
     fn model(&mut self) -> String {
-        let dice = &mut self.dice;
-        let (width, images) = (dice.between(3, 6), dice.one_in(2));
-        let weighted = |dice: &mut Dice| {
+        let random = &mut self.random;
+        let (width, images) = (random.between(3, 6), random.one_in(2));
+        let weighted = |random: &mut Random| {
             let keys = format!(
                 "out = {width}, bias = {}, weight_norm = {}",
-                dice.one_in(2),
-                dice.one_in(5)
+                random.one_in(2),
+                random.one_in(5)
             );
             let kind = if images { "'conv2d', kernel = 3, padding = 1" } else { "'linear'" };
             format!("{{ type = {kind}, {keys} }}")
         };
-        let activation =
-            |dice: &mut Dice| format!("{{ type = '{}' }}", dice.pick(&["relu", "silu", "sigmoid"]));
+        let activation = |random: &mut Random| {
+            format!("{{ type = '{}' }}", random.pick(&["relu", "silu", "sigmoid"]))
+        };
         let norm = |name: &str| format!("{{ name = '{name}', type = 'batch_norm' }}");
-        let mut layers = vec![weighted(dice), norm("bn1"), activation(dice)];
+        let mut layers = vec![weighted(random), norm("bn1"), activation(random)];
         layers.extend(self.dropout.then(|| "{ type = 'dropout', p = 0.2 }".into()));
-        let second = [weighted(dice), norm("bn2"), activation(dice)].join(", ");
-        layers.push(if dice.one_in(3) {
+        let second = [weighted(random), norm("bn2"), activation(random)].join(", ");
+        layers.push(if random.one_in(3) {
             format!("{{ type = 'residual', body = [{second}] }}")
         } else {
             second
         });
         if images {
-            layers.extend(dice.one_in(3).then(|| "{ type = 'squeeze_excite', hidden = 2 }".into()));
-            layers.extend(dice.one_in(3).then(|| "{ type = 'max_pool', kernel = 2 }".into()));
-            layers.push(format!("{{ type = '{}' }}", dice.pick(&["global_avg_pool", "flatten"])));
+            layers
+                .extend(random.one_in(3).then(|| "{ type = 'squeeze_excite', hidden = 2 }".into()));
+            layers.extend(random.one_in(3).then(|| "{ type = 'max_pool', kernel = 2 }".into()));
+            layers.push(format!("{{ type = '{}' }}", random.pick(&["global_avg_pool", "flatten"])));
         }
-        layers.push(format!("{{ name = 'fc', type = 'linear', out = {} }}", dice.between(2, 5)));
+        layers.push(format!("{{ name = 'fc', type = 'linear', out = {} }}", random.between(2, 5)));
         let input = if images { "[2, 4, 4]" } else { "[5]" };
         format!("model = {{ input = {input}, layers = [\n  {}\n] }}", layers.join(",\n  "))
     }
@@ -166,7 +168,7 @@ impl Trial {
         };
         if !self.omitted.is_empty() {
             // What a checkpoint lacks is as lost as what a load leaves out.
-            let keys = if self.dice.one_in(2) || self.omitted.concat().contains("model") {
+            let keys = if self.random.one_in(2) || self.omitted.concat().contains("model") {
                 &mut self.load
             } else {
                 &mut self.save
@@ -174,7 +176,7 @@ impl Trial {
             keys.insert("omit", format!("{:?}", self.omitted));
         }
         // The checkpoint comes from the reference itself, or from a twin.
-        let saver = self.dice.pick(&["original", "twin"]);
+        let saver = self.random.pick(&["original", "twin"]);
         let mut entries = vec![format!("train original steps = {}", self.before)];
         entries.extend((saver == "twin").then(|| format!("train twin steps = {}", self.before)));
         entries.push(format!("save {saver} to = 'file'{}", joined(&self.save)));
@@ -190,8 +192,8 @@ impl Trial {
         format!(
             "seed = {}\ndata = {{ samples = {} }}\n{}\ntraining = {{ gpus = {}, batch = {batch}, strategy = '{}'{} }}\n\
              jobs.restored = {{ {} }}\n{}",
-            self.dice.between(0, 9999),
-            batch * self.dice.between(2, 5) + 1,
+            self.random.between(0, 9999),
+            batch * self.random.between(2, 5) + 1,
             self.model(),
             self.gpus,
             self.strategy,

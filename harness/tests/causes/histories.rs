@@ -1,4 +1,4 @@
-//! Histories in which the obvious cause is the wrong one, and what is said of where and so what.
+//! Histories in which the obvious cause is the wrong one, and the first difference and its effects.
 
 use serde_json::{Value, json};
 
@@ -8,27 +8,32 @@ const LOCAL: &str = "gpus = 4, broadcast_buffers = false";
 const SYNCED: &str = "gpus = 4, sync_batch_norm = true";
 const TRAINED: &str = "train a steps = 3";
 const SAVED: &str = "save a to = 'file'";
-const BOTH_GO_ON: [&str; 2] = ["train a steps = 2", "train b steps = 2"];
+const BOTH_CONTINUE: [&str; 2] = ["train a steps = 2", "train b steps = 2"];
 
 /// The last check's finding, whose causes must be `causes`, in that order.
 #[track_caller]
-fn told(training: &str, jobs: &str, entries: &[&str], causes: &[&str]) -> Value {
+fn has_causes(training: &str, jobs: &str, entries: &[&str], causes: &[&str]) -> Value {
     let finding = findings(&[scenario(training, jobs, entries)]).remove(0);
     assert_eq!(texts(&finding["causes"]), causes, "{:#}", finding["evidence"]);
     finding
 }
 
-/// As [`told`], of a job `b` that is restored with these keys, and trains on beside `a`.
+/// As [`has_causes`], of a job `b` that is restored with these keys, and trains on beside `a`.
 #[track_caller]
 fn resumed(training: &str, jobs: &str, keys: [&str; 3], causes: &[&str]) -> Value {
     let [save, load, compare] = keys;
     let (save, load) = (format!("{SAVED}{save}"), format!("load b from = 'file'{load}"));
     let compare = format!("compare b with = 'a'{compare}");
-    told(training, jobs, &[TRAINED, &save, &load, BOTH_GO_ON[0], BOTH_GO_ON[1], &compare], causes)
+    has_causes(
+        training,
+        jobs,
+        &[TRAINED, &save, &load, BOTH_CONTINUE[0], BOTH_CONTINUE[1], &compare],
+        causes,
+    )
 }
 
 #[test]
-fn the_first_difference_is_at_the_load_and_its_growth_is_told() {
+fn the_first_difference_is_at_the_load_and_its_growth_is_reported() {
     let finding =
         resumed(SYNCED, "", ["", ", omit = ['optimizer.*']", ""], &["optimizer-not-restored"]);
     let tensor = "optimizer.conv.weight.momentum_buffer";
@@ -37,17 +42,17 @@ fn the_first_difference_is_at_the_load_and_its_growth_is_told() {
         json!({"job": "b", "entry": 3, "step": 3, "replica": 0, "tensor": tensor, "layer": null})
     );
     let effects = texts(&finding["effects"]).join(" ");
-    assert!(effects.contains("The gap in the parameters grew"), "{effects}");
+    assert!(effects.contains("The difference in the parameters grew"), "{effects}");
     assert!(effects.contains("The training loss is") && effects.contains("at step 5"), "{effects}");
 }
 
 #[test]
-fn a_step_that_parts_them_names_its_layer() {
+fn a_step_in_which_they_diverge_names_its_layer() {
     let entries = [TRAINED, "train b steps = 3", "compare b with = 'a'"];
-    let finding = told("", "b = { gpus = 4 }", &entries, &["local-batch-statistics"]);
+    let finding = has_causes("", "b = { gpus = 4 }", &entries, &["local-batch-statistics"]);
     assert_eq!(finding["first"]["step"], 1);
     assert_eq!(finding["first"]["layer"], json!({"name": "bn1", "pass": "forward"}));
-    let finding = told("", "b = { autocast = 'bf16' }", &entries, &["unexplained"]);
+    let finding = has_causes("", "b = { autocast = 'bf16' }", &entries, &["unexplained"]);
     assert_eq!(finding["first"]["layer"], json!({"name": "conv", "pass": "forward"}));
 }
 
@@ -76,7 +81,7 @@ fn a_fault_counts_only_where_it_reaches_what_is_compared() {
     let scheduled = "scheduler = { type = 'cosine', t_max = 8 }";
     resumed(scheduled, "", keys, &["optimizer-not-restored", "scheduler-not-restored"]);
     let entries = [TRAINED, "train b steps = 3", "compare b with = 'a', only = ['*.running_*']"];
-    told("", "b = { strategy = 'gluon' }", &entries, &["statistics-differ"]);
+    has_causes("", "b = { strategy = 'gluon' }", &entries, &["statistics-differ"]);
 }
 
 #[test]
@@ -85,7 +90,7 @@ fn accumulation_cuts_the_batch_as_replicas_do() {
         "b = { batch = 8, accumulate = 2 }",
         [TRAINED, "train b steps = 3", "compare b with = 'a'"],
     );
-    told("", job, &entries, &["local-batch-statistics"]);
+    has_causes("", job, &entries, &["local-batch-statistics"]);
     let plain = scenario("", job, &entries)
         .replace("batch_norm", "silu")
         .replace(r#""dropout", p = 0.25"#, r#""silu""#);
@@ -116,8 +121,8 @@ fn statistics_feed_training_where_a_layer_is_frozen() {
         "train a steps = 2",
         "train b steps = 2",
         "perturb b tensor = 'model.bn2.running_mean', value = 3.0",
-        BOTH_GO_ON[0],
-        BOTH_GO_ON[1],
+        BOTH_CONTINUE[0],
+        BOTH_CONTINUE[1],
         "compare b with = 'a', only = ['model.fc.*']",
     ];
     let frozen =
@@ -126,7 +131,7 @@ fn statistics_feed_training_where_a_layer_is_frozen() {
 }
 
 #[test]
-fn a_difference_that_healed_is_no_cause() {
+fn a_difference_that_went_away_is_no_cause() {
     let first = ", replicas = 'first'";
     assert_eq!(resumed("gpus = 4", "", [first, "", ""], &[])["verdict"], "equal");
     resumed("gpus = 4", "", [first, ", omit = ['data.*']", ""], &["data-position-not-restored"]);
@@ -139,7 +144,7 @@ fn a_difference_that_healed_is_no_cause() {
 }
 
 #[test]
-fn what_befell_both_sides_is_no_cause() {
+fn an_event_on_both_sides_is_no_cause() {
     let entries = [
         TRAINED,
         "save a to = 'file', dtype = 'bf16'",
@@ -149,11 +154,11 @@ fn what_befell_both_sides_is_no_cause() {
         "train c",
         "compare c with = 'b'",
     ];
-    told("", "", &entries, &["optimizer-not-restored"]);
+    has_causes("", "", &entries, &["optimizer-not-restored"]);
 }
 
 #[test]
-fn a_checkpoint_is_held_against_its_job() {
+fn a_checkpoint_is_compared_with_its_job() {
     for (keys, cause) in [
         ("replicas = 'mean'", "replicas-averaged"),
         ("replicas = 'first'", "one-replica-kept"),
@@ -161,7 +166,7 @@ fn a_checkpoint_is_held_against_its_job() {
         ("omit = ['optimizer.*']", "optimizer-not-restored"),
         ("prefix = 'module.'", "key-prefix"),
     ] {
-        told(
+        has_causes(
             LOCAL,
             "",
             &[TRAINED, &format!("{SAVED}, {keys}"), "compare a with = 'file'"],
@@ -171,7 +176,7 @@ fn a_checkpoint_is_held_against_its_job() {
 }
 
 #[test]
-fn an_evaluation_before_the_save_meets_one_after_the_load() {
+fn an_evaluation_before_the_save_is_compared_with_one_after_the_load() {
     let entries = [
         TRAINED,
         "eval a wrapped = false",
@@ -180,10 +185,10 @@ fn an_evaluation_before_the_save_meets_one_after_the_load() {
         "eval b wrapped = false",
         "compare b with = 'a', only = ['output']",
     ];
-    let finding = told(LOCAL, "", &entries, &["replicas-averaged"]);
+    let finding = has_causes(LOCAL, "", &entries, &["replicas-averaged"]);
     let effects = texts(&finding["effects"]).join(" ");
     assert!(
-        effects.contains("outputs moved by up to") && effects.contains("of 50 predictions"),
+        effects.contains("outputs differ by up to") && effects.contains("of 50 predictions"),
         "{effects}"
     );
 }
@@ -191,14 +196,14 @@ fn an_evaluation_before_the_save_meets_one_after_the_load() {
 #[test]
 fn a_copy_takes_the_model_alone() {
     let only_model = "compare b with = 'a', only = ['model.*']";
-    told(
+    has_causes(
         LOCAL,
         "",
         &[TRAINED, "copy b from = 'a', replicas = 'first'", only_model],
         &["one-replica-kept"],
     );
     let entries = [TRAINED, "copy b from = 'a', ema = true", only_model];
-    let finding = told("ema = { decay = 0.9 }", "", &entries, &["weights-not-restored"]);
+    let finding = has_causes("ema = { decay = 0.9 }", "", &entries, &["weights-not-restored"]);
     assert!(
         finding["evidence"][0]["text"].as_str().unwrap().contains("the averaged copy's values")
     );
@@ -207,12 +212,22 @@ fn a_copy_takes_the_model_alone() {
 #[test]
 fn passes_on_one_side_are_found() {
     let (also, only_model) = ("train b steps = 3", "compare b with = 'a', only = ['model.*']");
-    told("", "", &[TRAINED, also, "forward b steps = 40", only_model], &["statistics-differ"]);
+    has_causes(
+        "",
+        "",
+        &[TRAINED, also, "forward b steps = 40", only_model],
+        &["statistics-differ"],
+    );
     let evaluations =
         ["eval a wrapped = false", "eval b", "compare b with = 'a', only = ['output']"];
-    told("gpus = 4", "", &[&[TRAINED, also], &evaluations[..]].concat(), &["one-replica-kept"]);
-    told("gpus = 4", "", &[TRAINED, also, "eval b", only_model], &["one-replica-kept"]);
-    let finding = told("", "", &[TRAINED, "train b steps = 5", only_model], &["unexplained"]);
+    has_causes(
+        "gpus = 4",
+        "",
+        &[&[TRAINED, also], &evaluations[..]].concat(),
+        &["one-replica-kept"],
+    );
+    has_causes("gpus = 4", "", &[TRAINED, also, "eval b", only_model], &["one-replica-kept"]);
+    let finding = has_causes("", "", &[TRAINED, "train b steps = 5", only_model], &["unexplained"]);
     assert_eq!(finding["first"]["step"], 4);
 }
 
@@ -236,7 +251,7 @@ fn other_settings_are_unexplained() {
         "sync_gradients = false",
     ] {
         let entries = [TRAINED, "train b steps = 3", "compare b with = 'a'"];
-        told(SYNCED, &format!("b = {{ {job} }}"), &entries, &["unexplained"]);
+        has_causes(SYNCED, &format!("b = {{ {job} }}"), &entries, &["unexplained"]);
     }
 }
 
@@ -265,7 +280,7 @@ fn replicas_say_since_when_they_differ() {
         "train a",
         "compare a with = 'replicas'",
     ];
-    let finding = told(SYNCED, "", &entries, &["replica-weights-differ"]);
+    let finding = has_causes(SYNCED, "", &entries, &["replica-weights-differ"]);
     assert_eq!(
         finding["first"],
         json!({"job": "a", "entry": 2, "step": 3, "replica": 2, "tensor": "model.fc.bias", "layer": null})
@@ -274,6 +289,16 @@ fn replicas_say_since_when_they_differ() {
 
 #[test]
 fn a_sweep_names_the_cause_of_its_worst_cut() {
-    told(SYNCED, "", &["sweep a steps = 4, load = { omit = ['rng.*'] }"], &["rng-not-restored"]);
-    told(LOCAL, "", &["sweep a steps = 4, save = { replicas = 'mixed' }"], &["replicas-mixed"]);
+    has_causes(
+        SYNCED,
+        "",
+        &["sweep a steps = 4, load = { omit = ['rng.*'] }"],
+        &["rng-not-restored"],
+    );
+    has_causes(
+        LOCAL,
+        "",
+        &["sweep a steps = 4, save = { replicas = 'mixed' }"],
+        &["replicas-mixed"],
+    );
 }

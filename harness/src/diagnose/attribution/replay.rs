@@ -1,4 +1,4 @@
-//! A history, with the values of the moments that are worth a look.
+//! A history, with the states of the moments that were replayed.
 
 use std::collections::HashMap;
 
@@ -8,19 +8,20 @@ use crate::diagnose::LabeledState;
 use crate::state::State;
 use crate::state::history::{Digests, Event, Moment, MomentId, PassTrace, Past};
 
-pub struct Record<'a> {
+pub struct Replay<'a> {
     past: &'a dyn Past,
-    /// The past's, and then one for each checkpoint that is compared and is not what its job held.
+    /// The history's moments, then one for each compared checkpoint that differs from the job that
+    /// saved it.
     pub moments: Vec<Moment>,
     states: HashMap<MomentId, State>,
 }
 
-impl<'a> Record<'a> {
+impl<'a> Replay<'a> {
     pub fn new(past: &'a dyn Past) -> Self {
         Self { past, moments: past.moments().to_vec(), states: HashMap::new() }
     }
 
-    /// Where a side's lineage ends. A checkpoint that lost something is as good as a load of it.
+    /// The last moment of a side. A checkpoint that lost something is treated as a load of it.
     pub fn end(&mut self, side: LabeledState) -> Result<Option<MomentId>> {
         let Some(save) = side.moment.filter(|&id| self.moments[id].event == Event::Save) else {
             return Ok(side.moment);
@@ -43,13 +44,13 @@ impl<'a> Record<'a> {
         Ok(Some(file))
     }
 
-    /// What was done at a moment. One that stands for a checkpoint is its save.
+    /// The event at a moment. For a checkpoint's moment it is the save.
     pub fn event(&self, id: MomentId) -> &Event {
         self.past.moments().get(id).map_or(&Event::Save, |moment| &moment.event)
     }
 
-    /// Shows `visit` the whole states of `wanted`, in one replay.
-    pub fn replay(
+    /// Passes the full states of `wanted` to `visit`, in one replay.
+    pub fn visit(
         &self,
         wanted: impl IntoIterator<Item = MomentId>,
         visit: &mut dyn FnMut(MomentId, State) -> Result<()>,
@@ -68,10 +69,10 @@ impl<'a> Record<'a> {
     /// Keeps the states of `wanted`, as other jobs see them.
     pub fn fetch(&mut self, wanted: impl IntoIterator<Item = MomentId>) -> Result<()> {
         let mut fetched = Vec::new();
-        self.replay(
+        self.visit(
             wanted.into_iter().filter(|id| !self.states.contains_key(id)),
             &mut |id, state| {
-                fetched.push((id, self.as_seen(id, state)));
+                fetched.push((id, self.visible_state(id, state)));
                 Ok(())
             },
         )?;
@@ -79,15 +80,15 @@ impl<'a> Record<'a> {
         Ok(())
     }
 
-    /// A moment's state without the replicas that are no part of it.
-    pub fn as_seen(&self, id: MomentId, mut state: State) -> State {
+    /// A moment's state, without the temporary replicas of DataParallel.
+    pub fn visible_state(&self, id: MomentId, mut state: State) -> State {
         if self.moments[id].first_replica_only {
             state.replicas.truncate(1);
         }
         state
     }
 
-    /// Two fetched states; none where the past did not keep them.
+    /// Two fetched states, if the history has them.
     pub fn states(&self, pair: [MomentId; 2]) -> Option<[&State; 2]> {
         Some([self.states.get(&pair[0])?, self.states.get(&pair[1])?])
     }
