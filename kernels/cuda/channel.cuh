@@ -22,7 +22,7 @@ template <int INPUTS> struct Share {
     INLINE Share(Layout layout, const float* a, const float* b) : layout(layout), a(a), b(b) {
         unit = thread_index() / WARP / layout.warps;
         warp = thread_index() / WARP % layout.warps;
-        // The second launch runs backwards, to meet what the first left in the cache.
+        // The second launch runs backwards, to read what the first left in the cache.
         u32 turn = layout.stored ? layout.units - 1 - unit : unit;
         column = turn / layout.parts;
         part = turn % layout.parts;

@@ -64,13 +64,14 @@ INLINE void store(float* to, Quad from) {
                  "f"(from.at[0]), "f"(from.at[1]), "f"(from.at[2]), "f"(from.at[3]));
 }
 
-// A thread's four elements of tensors of `len`. A slice may be unaligned, and the end ragged.
+// A thread's four elements of tensors of `len`. A slice may be unaligned, and `len` need not be a multiple of
+// four.
 struct Four {
     u32 first, len;
 
     INLINE bool exists() const { return first < len; }
 
-    // Past the end, the last element stands in.
+    // Past the end, the last element is read again.
     INLINE u32 index(int i) const { return min(first + i, len - 1); }
 
     INLINE Quad read(const float* tensor) const {

@@ -1,4 +1,4 @@
-// Kernels in which no element meets another. Each thread takes four.
+// Element-wise kernels. Each thread takes four.
 #include "math.cuh"
 
 // One launch does many jobs, each in its own run of blocks. Mirrors `Span` in src/cuda/jobs.rs.
@@ -81,7 +81,7 @@ enum Method : u32 { SGD, MOMENTUM, RMS_PROP, ADAM, ADAMAX };
 // Mirrors `Step` in src/cuda/elementwise.rs. The formulas are those of src/kernel/update.rs.
 struct Step {
     Method method;
-    // Nesterov's momentum, centred RMSprop, or AMSGrad.
+    // Nesterov momentum, centered RMSprop, or AMSGrad.
     u32 variant;
     float rate, weight_decay, shrink, momentum, gain1, beta2, gain2, correction, eps;
 

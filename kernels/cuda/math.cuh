@@ -50,7 +50,7 @@ INLINE float sigmoid(float x) { return 1.0f / (1.0f + exact_exp(-x)); }
 
 INLINE float larger(float a, float b) { return b > a || is_nan(b) ? b : a; }
 
-// `value`, or +0 where a ReLU that saw or gave `gate` is shut.
+// `value`, or +0 where `gate`, a ReLU's input or output, is zero or negative.
 INLINE float gated(float value, float gate) { return gate <= 0.0f ? 0.0f : value; }
 
 INLINE float inverse_std(float variance, float eps) { return 1.0f / __fsqrt_rn(variance + eps); }

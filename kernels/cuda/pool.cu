@@ -22,7 +22,7 @@ KERNEL max_pool(const float* __restrict__ x, float* y, float* winners, Side down
     if (index >= len) return;
     u32 column = index % across.output, row = index / across.output % down.output;
     x += index / across.output / down.output * down.input.value * across.input.value;
-    // The first tap wins unless a larger one or a NaN follows, even if it is -inf itself.
+    // The first tap is chosen unless a larger one or a NaN follows, even if it is -inf itself.
     float best = __uint_as_float(0xff800000);
     u32 winner = down.first_tap(row) * across.kernel + across.first_tap(column);
     ROLLED for (u32 i = down.first_tap(row); i < down.end_tap(row); i++) {
@@ -35,7 +35,7 @@ KERNEL max_pool(const float* __restrict__ x, float* y, float* winners, Side down
     winners[index] = (float)winner;
 }
 
-// Each input looks for the windows that it won, so no two threads add to one element.
+// Each input looks for the windows whose maximum it is, so no two threads add to one element.
 KERNEL max_pool_backward(const float* __restrict__ dy, const float* __restrict__ winners, float* dx,
                          Side down, Side across, u32 len) {
     u32 index = thread_index();

@@ -207,7 +207,7 @@ INLINE void tiled(const float* left, const float* right, const float* biases, fl
 
     Fetcher<STEP> of_left(p.left_by_term), of_right(p.right_by_term);
     u32 row = top + of_left.line, row_start = task.left_row(row);
-    // Shared, since the largest tile has no registers to spare.
+    // Shared, since the largest tile has no free registers.
     __shared__ Place columns[COLUMNS];
     if (threadIdx.x < COLUMNS) columns[threadIdx.x] = task.column(min(side + threadIdx.x, phase.columns.len - 1));
     __syncthreads();

@@ -24,7 +24,7 @@ template <class T> INLINE Pair<T> from_lane(Pair<T> pair, u32 lane) {
     return {from_lane(pair.first, lane), from_lane(pair.second, lane)};
 }
 
-// Addition commutes, so both partners get the same bits.
+// Addition commutes, so both threads of a pair get the same bits.
 template <class T> INLINE T plus_partner(T value, u32 distance) {
     return value + from_lane(value, lane_index() ^ distance);
 }

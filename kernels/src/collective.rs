@@ -1,4 +1,4 @@
-//! A batch that lies in pieces, on one device or several, and sums that cross the pieces.
+//! A batch that is split into pieces, on one device or several, and sums that cross the pieces.
 
 use std::ops::Range;
 
@@ -56,7 +56,8 @@ impl Batch {
         self.transform(|_, piece, _| piece.map(map))
     }
 
-    /// A function of each element and its partner in a batch that is cut alike.
+    /// A function of each element and the matching element in a batch that is split in the same
+    /// way.
     pub fn zip(&self, map: Map, other: &Self) -> Result<Self> {
         self.transform(|index, piece, _| piece.zip(map, &other.pieces[index]))
     }
@@ -87,7 +88,7 @@ impl Batch {
     /// A sum over one or more samples, with the bits that one kernel would give for them all.
     ///
     /// The sum's tree is walked down to subtrees that lie in one piece, which `subtree` computes
-    /// where they lie; only their results travel. A leaf that crosses pieces is gathered whole.
+    /// where they lie; only their results are copied. A leaf that crosses pieces is gathered whole.
     pub fn reduce<T>(
         &self,
         samples: Range<usize>,
@@ -142,7 +143,7 @@ pub fn scale_planes(planes: &Tensor, factors: &Tensor) -> Result<Tensor> {
     )
 }
 
-/// Runs a kernel of one output where its first input lies.
+/// Runs a kernel of one output on the device of its first input.
 pub fn apply(kernel: Kernel, inputs: &[&Tensor]) -> Result<Tensor> {
     let [output] = inputs[0].device().run(kernel, inputs)?;
     Ok(output)

@@ -1,10 +1,10 @@
-//! The seam between the engine and the hardware.
+//! A device, and what each back end must provide.
 
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Error, Kernel, Result, Tensor};
+use crate::{Error, Kernel, Result};
 
 /// An allocation, of a type that only its back end knows.
 pub(crate) type Memory = Box<dyn Any + Send + Sync>;
@@ -25,18 +25,19 @@ impl<'a> View<'a> {
     }
 }
 
-/// The whole contract of a device. Memory never changes after the call that made it, though a
-/// back end may put off the work, and its errors, until a result is needed.
+/// Everything that a device must do. Memory never changes after the call that made it, though a
+/// back end may delay the work, and its errors, until a result is needed.
 pub(crate) trait Backend: Send + Sync {
     fn kind(&self) -> DeviceKind;
     fn name(&self) -> String;
     fn upload(&self, values: &[f32]) -> Result<Memory>;
     fn download(&self, view: View) -> Result<Vec<f32>>;
-    /// Copies `parts` end to end. They may lie on other devices of this kind.
+    /// Copies `parts` end to end. They may be on other devices of this kind.
     fn concat(&self, parts: &[View]) -> Result<Memory>;
-    /// Runs a kernel on inputs that lie on this device and fit its signature.
+    /// Runs a kernel on inputs that are on this device. The kernel is valid, and they fit its
+    /// signature.
     fn launch(&self, kernel: &Kernel, inputs: &[View]) -> Result<Vec<Memory>>;
-    /// The [`digest`](crate::digest) of each view, all of which lie on this device.
+    /// The [`digest`](crate::digest) of each view, all of which are on this device.
     fn digests(&self, views: &[View]) -> Result<Vec<u64>>;
     /// The digests of some views and the elements of others. A GPU is waited for only once.
     fn read(&self, hashed: &[View], copied: &[View]) -> Result<Read> {
@@ -52,8 +53,9 @@ pub(crate) struct Read {
     pub values: Vec<Vec<f32>>,
 }
 
-/// What a device is made of.
+/// The kind of hardware behind a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DeviceKind {
     /// The host's processor.
     Cpu,
@@ -63,17 +65,23 @@ pub enum DeviceKind {
     Emulator,
 }
 
+impl DeviceKind {
+    /// The name used in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Cuda => "gpu",
+            Self::Emulator => "emulator",
+        }
+    }
+}
+
 /// One physical device. Clones are the same device.
 #[derive(Clone)]
 pub struct Device(pub(crate) Arc<dyn Backend>);
 
 impl Device {
-    /// The plain, slow implementation that defines every result.
-    pub fn portable() -> Self {
-        Self(Arc::new(crate::portable::Portable))
-    }
-
-    /// What the device is made of.
+    /// The kind of hardware.
     pub fn kind(&self) -> DeviceKind {
         self.0.kind()
     }
@@ -81,47 +89,6 @@ impl Device {
     /// The name used in reports.
     pub fn name(&self) -> String {
         self.0.name()
-    }
-
-    /// Copies values to the device.
-    pub fn upload(&self, values: &[f32]) -> Result<Tensor> {
-        Ok(Tensor::new(self, self.0.upload(values)?, values.len()))
-    }
-
-    /// The tensors end to end, on this device.
-    pub fn concat(&self, parts: &[Tensor]) -> Result<Tensor> {
-        if let [only] = parts {
-            return only.on(self);
-        }
-        let views: Vec<View> = parts.iter().map(Tensor::view).collect();
-        Ok(Tensor::new(self, self.0.concat(&views)?, parts.iter().map(Tensor::len).sum()))
-    }
-
-    /// Runs a kernel. Inputs that lie on another device are fetched first.
-    pub fn launch(&self, kernel: &Kernel, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
-        let (expected, outputs) = kernel.signature();
-        if !inputs.iter().map(|input| input.len()).eq(expected.iter().copied())
-            || expected.contains(&0)
-        {
-            let given = inputs.iter().map(|input| input.len()).collect();
-            return Err(Error::Signature { kernel: kernel.name(), expected, given });
-        }
-        let local = inputs.iter().map(|input| input.on(self)).collect::<Result<Vec<_>>>()?;
-        let views: Vec<View> = local.iter().map(Tensor::view).collect();
-        let memories = self.0.launch(kernel, &views)?;
-        Ok(memories
-            .into_iter()
-            .zip(outputs)
-            .map(|(memory, len)| Tensor::new(self, memory, len))
-            .collect())
-    }
-
-    /// [`launch`](Self::launch), for a kernel with `N` outputs.
-    pub fn run<const N: usize>(&self, kernel: Kernel, inputs: &[&Tensor]) -> Result<[Tensor; N]> {
-        let outputs = self.launch(&kernel, inputs)?;
-        outputs
-            .try_into()
-            .map_err(|_| Error::Device(format!("{} does not have {N} outputs", kernel.name())))
     }
 }
 

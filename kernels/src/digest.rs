@@ -2,13 +2,13 @@
 //!
 //! Each pair of elements is mixed with its position, and the results are added modulo 2⁶⁴. Integer
 //! addition is associative, so any tree of threads, vectors or warps gives the same digest. The
-//! mixer is a bijection, so a change to one element always shows. It detects accidents, and is no
-//! defence against someone who sets out to make two tensors collide.
+//! mixer is a bijection, so a change to one element always shows. It detects accidents, and is not
+//! a cryptographic hash.
 
 /// What every NaN is hashed as: processors disagree about the sign and payload of one.
 pub const CANONICAL_NAN: u32 = 0x7fc0_0000;
 
-/// An element's bits, with every NaN alike.
+/// An element's bits, with all NaNs made equal.
 #[inline(always)]
 pub fn canonical(value: f32) -> u32 {
     if value.is_nan() { CANONICAL_NAN } else { value.to_bits() }
@@ -46,7 +46,7 @@ mod tests {
     }
 
     #[test]
-    fn every_nan_is_alike() {
+    fn every_nan_has_one_digest() {
         assert_eq!(of_part(&[f32::NAN], 0), of_part(&[f32::from_bits(0xffc0_1234)], 0));
     }
 

@@ -4,8 +4,9 @@
 //! The portable device defines every result; the others reproduce its bits. `docs/numerics.md`
 //! in the repository gives the order of the arithmetic in words.
 //!
-//! This crate is an implementation detail of `replicheck`, and its interface follows that
-//! crate's needs.
+//! This crate is an implementation detail of `replicheck`: depend on that crate, and not on this
+//! one. Any release may change this interface, so `replicheck` requires one exact version of it.
+//! What does not change is the bits of each result, within one [`order::VERSION`].
 
 pub mod collective;
 pub mod cpu;

@@ -9,7 +9,7 @@ pub const VERSION: u32 = 1;
 /// or one GPU cache line.
 pub const LANES: usize = 32;
 
-/// The most terms in one leaf of a sum's tree.
+/// The maximum number of terms in one leaf of a sum's tree.
 pub const LEAF: usize = 1024;
 
 /// How a sum over samples, each a plane of terms, is cut into leaves.

@@ -1,14 +1,14 @@
-//! Immutable runs of `f32` on a device.
+//! Immutable arrays of `f32` on a device, and the methods of a device that make them.
 
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use crate::device::{Memory, View};
-use crate::{Device, Kernel, Map, Result};
+use crate::{Device, Error, Kernel, Map, Result};
 
 /// Elements on a device. A tensor never changes, so a clone shares its memory, its digest and its
-/// copies on other devices: what many replicas hold alike is stored and hashed once.
+/// copies on other devices: what is equal on many replicas is stored and hashed once.
 #[derive(Clone)]
 pub struct Tensor(Arc<Inner>);
 
@@ -39,7 +39,7 @@ impl Tensor {
         View { memory: &self.0.memory, range: self.0.range.clone() }
     }
 
-    /// Where it lies.
+    /// The device that holds it.
     pub fn device(&self) -> &Device {
         &self.0.device
     }
@@ -54,7 +54,7 @@ impl Tensor {
         self.0.range.is_empty()
     }
 
-    /// A number that its clones share, and no other living tensor has.
+    /// A number that its clones share, and no other existing tensor has.
     pub fn identity(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
@@ -100,7 +100,7 @@ impl Tensor {
         Ok(result)
     }
 
-    /// A function of each element and its partner in `other`.
+    /// A function of each element and the matching element in `other`.
     pub fn zip(&self, map: Map, other: &Self) -> Result<Self> {
         let [result] = self.device().run(Kernel::Map { map, len: self.len() }, &[self, other])?;
         Ok(result)
@@ -149,6 +149,50 @@ impl Tensor {
             indices.into_iter().zip(read.values).for_each(|(at, read)| values[at] = read);
         }
         Ok(values)
+    }
+}
+
+impl Device {
+    /// Copies values to the device.
+    pub fn upload(&self, values: &[f32]) -> Result<Tensor> {
+        Ok(Tensor::new(self, self.0.upload(values)?, values.len()))
+    }
+
+    /// The tensors end to end, on this device.
+    pub fn concat(&self, parts: &[Tensor]) -> Result<Tensor> {
+        if let [only] = parts {
+            return only.on(self);
+        }
+        let views: Vec<View> = parts.iter().map(Tensor::view).collect();
+        Ok(Tensor::new(self, self.0.concat(&views)?, parts.iter().map(Tensor::len).sum()))
+    }
+
+    /// Runs a kernel. Inputs that are on another device are copied first.
+    ///
+    /// This is the only way to a back end's kernels, whose raw pointers rely on the checks here.
+    pub fn launch(&self, kernel: &Kernel, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+        kernel.validate()?;
+        let (expected, outputs) = kernel.signature();
+        if !inputs.iter().map(|input| input.len()).eq(expected.iter().copied()) {
+            let given = inputs.iter().map(|input| input.len()).collect();
+            return Err(Error::Signature { kernel: kernel.name(), expected, given });
+        }
+        let local = inputs.iter().map(|input| input.on(self)).collect::<Result<Vec<_>>>()?;
+        let views: Vec<View> = local.iter().map(Tensor::view).collect();
+        let memories = self.0.launch(kernel, &views)?;
+        Ok(memories
+            .into_iter()
+            .zip(outputs)
+            .map(|(memory, len)| Tensor::new(self, memory, len))
+            .collect())
+    }
+
+    /// [`launch`](Self::launch), for a kernel with `N` outputs.
+    pub fn run<const N: usize>(&self, kernel: Kernel, inputs: &[&Tensor]) -> Result<[Tensor; N]> {
+        let outputs = self.launch(&kernel, inputs)?;
+        outputs
+            .try_into()
+            .map_err(|_| Error::Device(format!("{} does not have {N} outputs", kernel.name())))
     }
 }
 

@@ -10,7 +10,8 @@ use crate::order::Clock;
 use crate::settings::Settings;
 use crate::trap::{Kind, Result, Trap, require};
 
-/// The host takes a device whose name holds "emulator" for no GPU, and reports show the name.
+/// The host does not count a device whose name contains "emulator" as a GPU, and reports show the
+/// name.
 const NAME: &CStr = c"PTX emulator, not a GPU";
 
 #[derive(Clone, Copy, Default)]
@@ -41,7 +42,7 @@ static PROCESS: LazyLock<Mutex<Process>> = LazyLock::new(|| {
 
 thread_local! {
     static CURRENT: Cell<Handle> = const { Cell::new(Handle(0)) };
-    /// The words for the thread's last failure. They are leaked, since the host may keep them.
+    /// The message for the thread's last failure. It is leaked, since the host may keep it.
     static FAILURE: Cell<&'static CStr> = const { Cell::new(c"no error") };
 }
 

@@ -1,7 +1,7 @@
 //! A stand-in for `libcuda.so`, for tests on machines with no GPU. It is never installed.
 //!
 //! It interprets PTX, 32 threads at a time, on virtual devices, and *traps* on much that a GPU
-//! would let pass in silence. `docs/gpu.md` lists the traps, the settings and what it cannot show.
+//! would not report. `docs/gpu.md` lists the traps, the settings and what it cannot show.
 
 mod api;
 mod counts;

@@ -1,4 +1,4 @@
-//! Device memory, which knows its bounds, its owner and what has been written to it.
+//! Device memory, which records its bounds, its owner and what has been written to it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,9 +1,9 @@
 //! Which operations are certain to have ended before another starts.
 //!
 //! The stand-in runs everything at once, where a GPU's streams run side by side. A vector clock
-//! shows the operations whose order was only luck.
+//! shows the operations whose order is not guaranteed.
 
-/// For each stream, the last of its operations that is accounted for.
+/// For each stream, the last of its operations that is known to have ended.
 #[derive(Clone, Debug, Default)]
 pub struct Clock(Vec<u64>);
 

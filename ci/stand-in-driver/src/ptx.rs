@@ -86,8 +86,8 @@ impl Parser {
             self.function.argument_bytes = end;
             self.function.pointers.extend(parameter.contains(".u64").then_some(start));
         }
-        if let Some((_, most)) = directives.split_once(".maxntid") {
-            self.function.most_threads = Some(number(cut(most, ',')?.0)?);
+        if let Some((_, limit)) = directives.split_once(".maxntid") {
+            self.function.most_threads = Some(number(cut(limit, ',')?.0)?);
         }
         let used = |declaration: &&str| {
             let name = declaration.split('[').next().and_then(|text| text.rsplit(' ').next());

@@ -1,4 +1,4 @@
-//! The machine that is imitated.
+//! The settings of the emulated machine.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -26,7 +26,7 @@ pub struct Settings {
 pub struct Defect {
     pub device: usize,
     pub kernel: String,
-    /// How many launches go right first.
+    /// How many launches are correct before that.
     pub after: u64,
 }
 

@@ -36,14 +36,14 @@ $end:
 const WORDS: usize = 64;
 
 /// Two devices with a stream each, whose handles are the devices' numbers.
-struct Rig {
+struct Fixture {
     driver: Driver,
     /// On device 0: the numbers up to [`WORDS`], and room for as many.
     input: u64,
     output: u64,
 }
 
-impl Rig {
+impl Fixture {
     fn new() -> Self {
         let mut driver =
             Driver::new(Settings { devices: 2, memory: 1 << 20, ..Settings::default() });
@@ -82,9 +82,9 @@ impl Rig {
 /// The kernel's output, with `old` replaced by `new` in its text.
 fn edited(old: &str, new: &str) -> Result<Vec<u32>> {
     assert!(REVERSE.contains(old), "{old}");
-    let mut rig = Rig::new();
-    rig.launch(&REVERSE.replace(old, new), [1, 64], &[rig.input, rig.output])?;
-    Ok(rig.driver.download(0, 0, rig.output, WORDS)?.to_vec())
+    let mut fixture = Fixture::new();
+    fixture.launch(&REVERSE.replace(old, new), [1, 64], &[fixture.input, fixture.output])?;
+    Ok(fixture.driver.download(0, 0, fixture.output, WORDS)?.to_vec())
 }
 
 #[track_caller]
@@ -94,12 +94,12 @@ fn traps<T>(outcome: Result<T>, kind: Kind, words: &str) {
 }
 
 #[test]
-fn a_sound_kernel_runs() {
+fn a_correct_kernel_runs() {
     assert_eq!(edited("ret", "ret").unwrap(), Vec::from_iter((0..WORDS as u32).rev()));
 }
 
 #[test]
-fn threads_that_part_meet_again_at_a_shuffle() {
+fn threads_that_diverge_join_again_at_a_shuffle() {
     // Odd threads take a detour that lies after the shuffle. Then each reads its neighbour's word.
     let detour = "and.b32 %r2, %r0, 1; setp.eq.s32 %p0, %r2, 1; @%p0 bra $odd;
         $swap: xor.b32 %r2, %r0, 1; shfl.sync.idx.b32 %r1|%p1, %r1, %r2, 31, -1;
@@ -114,10 +114,14 @@ fn an_access_out_of_bounds() {
     traps(edited("[%rd0]", "[%rd0+-4]"), Kind::OutOfBounds, "at -4");
     traps(edited("[%rd1]", "[%rd1+4]"), Kind::OutOfBounds, "st.global");
     traps(edited("[%rd3]", "[%rd3+4]"), Kind::OutOfBounds, "shared memory");
-    let mut rig = Rig::new();
-    traps(rig.driver.download(0, 0, rig.input + 4, WORDS), Kind::OutOfBounds, "256 bytes at 4");
-    rig.driver.free(0, Some(0), rig.input).unwrap();
-    traps(rig.driver.download(0, 0, rig.input, 1), Kind::OutOfBounds, "freed");
+    let mut fixture = Fixture::new();
+    traps(
+        fixture.driver.download(0, 0, fixture.input + 4, WORDS),
+        Kind::OutOfBounds,
+        "256 bytes at 4",
+    );
+    fixture.driver.free(0, Some(0), fixture.input).unwrap();
+    traps(fixture.driver.download(0, 0, fixture.input, 1), Kind::OutOfBounds, "freed");
 }
 
 #[test]
@@ -149,11 +153,11 @@ fn a_missing_barrier() {
 #[test]
 fn a_barrier_removed_from_the_shipped_ptx() {
     let run = |ptx: &str| {
-        let mut rig = Rig::new();
-        let segment = [rig.input as u32, (rig.input >> 32) as u32, 0, WORDS as u32];
-        let table = rig.driver.allocate(0, Some(0), size_of_val(&segment))?;
-        rig.driver.upload(0, 0, table, &segment)?;
-        rig.launch(&ptx.replace("digest(", "reverse("), [1, 256], &[table, rig.output])
+        let mut fixture = Fixture::new();
+        let segment = [fixture.input as u32, (fixture.input >> 32) as u32, 0, WORDS as u32];
+        let table = fixture.driver.allocate(0, Some(0), size_of_val(&segment))?;
+        fixture.driver.upload(0, 0, table, &segment)?;
+        fixture.launch(&ptx.replace("digest(", "reverse("), [1, 256], &[table, fixture.output])
     };
     let shipped = include_str!("../../../kernels/cuda/ptx/digest.ptx");
     run(shipped).unwrap();
@@ -172,56 +176,68 @@ fn a_barrier_or_shuffle_that_some_threads_skip() {
 
 #[test]
 fn a_race_in_global_memory() {
-    let mut rig = Rig::new();
-    traps(rig.launch(REVERSE, [2, 64], &[rig.input, rig.output]), Kind::Race, "written twice");
+    let mut fixture = Fixture::new();
+    traps(
+        fixture.launch(REVERSE, [2, 64], &[fixture.input, fixture.output]),
+        Kind::Race,
+        "written twice",
+    );
     traps(edited("$end:", "ld.global.u32 %r1, [%rd1];"), Kind::Race, "in one launch");
 }
 
 #[test]
 fn another_devices_memory() {
-    let mut rig = Rig::new();
-    let foreign = rig.driver.allocate(1, Some(1), 4 * WORDS).unwrap();
-    traps(rig.launch(REVERSE, [1, 64], &[rig.input, foreign]), Kind::OtherDevice, "of device 1");
+    let mut fixture = Fixture::new();
+    let foreign = fixture.driver.allocate(1, Some(1), 4 * WORDS).unwrap();
+    traps(
+        fixture.launch(REVERSE, [1, 64], &[fixture.input, foreign]),
+        Kind::OtherDevice,
+        "of device 1",
+    );
     let hidden = REVERSE.replace("ld.param.u64 %rd1, [to]", &format!("mov.u64 %rd1, {foreign}"));
-    traps(rig.launch(&hidden, [1, 64], &[rig.input, 0]), Kind::OtherDevice, "st.global");
-    let not_as_peers = [(0, foreign), (0, rig.input)];
-    traps(rig.driver.copy(0, 0, not_as_peers, WORDS), Kind::OtherDevice, "of device 1");
-    traps(rig.driver.synchronize(0, 1), Kind::OtherDevice, "a handle of device 1");
+    traps(fixture.launch(&hidden, [1, 64], &[fixture.input, 0]), Kind::OtherDevice, "st.global");
+    let not_as_peers = [(0, foreign), (0, fixture.input)];
+    traps(fixture.driver.copy(0, 0, not_as_peers, WORDS), Kind::OtherDevice, "of device 1");
+    traps(fixture.driver.synchronize(0, 1), Kind::OtherDevice, "a handle of device 1");
 }
 
 #[test]
 fn streams_that_do_not_wait_for_each_other() {
-    let mut rig = Rig::new();
-    traps(rig.copy_to_second_device(), Kind::Unordered, "without waiting");
-    rig.follow(1);
-    rig.copy_to_second_device().unwrap();
-    traps(rig.driver.free(0, Some(0), rig.input), Kind::Unordered, "freed while in use");
-    rig.follow(0);
-    traps(rig.driver.free(0, None, rig.input), Kind::Unordered, "freed while in use");
-    rig.driver.free(0, Some(0), rig.input).unwrap();
+    let mut fixture = Fixture::new();
+    traps(fixture.copy_to_second_device(), Kind::Unordered, "without waiting");
+    fixture.follow(1);
+    fixture.copy_to_second_device().unwrap();
+    traps(fixture.driver.free(0, Some(0), fixture.input), Kind::Unordered, "freed while in use");
+    fixture.follow(0);
+    traps(fixture.driver.free(0, None, fixture.input), Kind::Unordered, "freed while in use");
+    fixture.driver.free(0, Some(0), fixture.input).unwrap();
 }
 
 #[test]
 fn wrong_arguments() {
-    let mut rig = Rig::new();
-    let (input, output) = (rig.input, rig.output);
-    traps(rig.launch(REVERSE, [1, 64], &[input]), Kind::Arguments, "8 bytes of arguments for 16");
-    traps(rig.launch(REVERSE, [1, 64], &[input, output, 64]), Kind::Arguments, "24 bytes");
-    traps(rig.launch(REVERSE, [1, 64], &[input, 64]), Kind::Arguments, "the pointer at byte 8");
+    let mut fixture = Fixture::new();
+    let (input, output) = (fixture.input, fixture.output);
+    traps(
+        fixture.launch(REVERSE, [1, 64], &[input]),
+        Kind::Arguments,
+        "8 bytes of arguments for 16",
+    );
+    traps(fixture.launch(REVERSE, [1, 64], &[input, output, 64]), Kind::Arguments, "24 bytes");
+    traps(fixture.launch(REVERSE, [1, 64], &[input, 64]), Kind::Arguments, "the pointer at byte 8");
 }
 
 #[test]
 fn a_launch_past_cudas_limits() {
-    let mut rig = Rig::new();
-    let arguments = [rig.input, rig.output];
+    let mut fixture = Fixture::new();
+    let arguments = [fixture.input, fixture.output];
     for (shape, words) in
         [([0, 64], "0 blocks"), ([1 << 31, 64], "2147483648 blocks"), ([1, 0], "0 threads")]
     {
-        traps(rig.launch(REVERSE, shape, &arguments), Kind::LaunchSize, words);
+        traps(fixture.launch(REVERSE, shape, &arguments), Kind::LaunchSize, words);
     }
-    traps(rig.launch(REVERSE, [1, 65], &arguments), Kind::LaunchSize, "of 64 allowed");
+    traps(fixture.launch(REVERSE, [1, 65], &arguments), Kind::LaunchSize, "of 64 allowed");
     let unbounded = REVERSE.replace(".maxntid 64, 1, 1", "");
-    traps(rig.launch(&unbounded, [1, 1025], &arguments), Kind::LaunchSize, "of 1024 allowed");
+    traps(fixture.launch(&unbounded, [1, 1025], &arguments), Kind::LaunchSize, "of 1024 allowed");
     traps(edited("tile[256]", "tile[49156]"), Kind::LaunchSize, "shared memory");
 }
 
@@ -238,48 +254,52 @@ fn an_opcode_off_the_list() {
 
 #[test]
 fn memory_that_runs_out_or_is_never_freed() {
-    let mut rig = Rig::new();
-    traps(rig.driver.allocate(0, Some(0), 1 << 20), Kind::OutOfMemory, "out of memory");
-    rig.driver.release(1).unwrap();
-    traps(rig.driver.release(0), Kind::Misuse, "512 bytes were never freed");
+    let mut fixture = Fixture::new();
+    traps(fixture.driver.allocate(0, Some(0), 1 << 20), Kind::OutOfMemory, "out of memory");
+    fixture.driver.release(1).unwrap();
+    traps(fixture.driver.release(0), Kind::Misuse, "512 bytes were never freed");
 }
 
 #[test]
 fn locked_host_memory_that_changes_before_its_copy_has_ended() {
-    let mut rig = Rig::new();
-    let host = rig.driver.host.allocate(1);
+    let mut fixture = Fixture::new();
+    let host = fixture.driver.host.allocate(1);
     // SAFETY: the driver keeps this one word allocated.
-    let upload =
-        |rig: &mut Rig, to| rig.driver.upload(0, 0, to, &unsafe { &*host.cast::<[u32; 1]>() }[..]);
-    let output = rig.output;
-    upload(&mut rig, output).unwrap();
-    rig.driver.synchronize(0, 0).unwrap();
-    upload(&mut rig, output + 4).unwrap();
+    let upload = |fixture: &mut Fixture, to| {
+        fixture.driver.upload(0, 0, to, &unsafe { &*host.cast::<[u32; 1]>() }[..])
+    };
+    let output = fixture.output;
+    upload(&mut fixture, output).unwrap();
+    fixture.driver.synchronize(0, 0).unwrap();
+    upload(&mut fixture, output + 4).unwrap();
     // SAFETY: as above.
     unsafe { host.write(7) };
-    traps(rig.driver.synchronize(0, 0), Kind::Unordered, "host memory is changed");
-    upload(&mut rig, output + 8).unwrap();
-    traps(rig.driver.host.free(host.addr()), Kind::Unordered, "host memory is freed");
+    traps(fixture.driver.synchronize(0, 0), Kind::Unordered, "host memory is changed");
+    upload(&mut fixture, output + 8).unwrap();
+    traps(fixture.driver.host.free(host.addr()), Kind::Unordered, "host memory is freed");
 }
 
 #[test]
 fn a_copy_with_ordinary_host_memory_counts_as_one_wait() {
-    let mut rig = Rig::new();
-    assert_eq!(rig.driver.counts.host_syncs, 1);
-    rig.driver.download(0, 0, rig.input, WORDS).unwrap();
-    rig.driver.synchronize(0, 0).unwrap();
-    assert_eq!(rig.driver.counts.host_syncs, 2);
+    let mut fixture = Fixture::new();
+    assert_eq!(fixture.driver.counts.host_syncs, 1);
+    fixture.driver.download(0, 0, fixture.input, WORDS).unwrap();
+    fixture.driver.synchronize(0, 0).unwrap();
+    assert_eq!(fixture.driver.counts.host_syncs, 2);
 }
 
 #[test]
 fn pool_memory_goes_through_the_host_until_the_pool_gives_access() {
-    let mut rig = Rig::new();
-    rig.follow(1);
-    rig.driver.peers.enable_context(&rig.driver.settings, [1, 0]).unwrap();
-    rig.copy_to_second_device().unwrap();
-    rig.driver.peers.enable_pool(&rig.driver.settings, [1, 0]).unwrap();
-    rig.copy_to_second_device().unwrap();
-    assert_eq!((rig.driver.counts.peer_copies, rig.driver.counts.copies_through_host), (2, 1));
+    let mut fixture = Fixture::new();
+    fixture.follow(1);
+    fixture.driver.peers.enable_context(&fixture.driver.settings, [1, 0]).unwrap();
+    fixture.copy_to_second_device().unwrap();
+    fixture.driver.peers.enable_pool(&fixture.driver.settings, [1, 0]).unwrap();
+    fixture.copy_to_second_device().unwrap();
+    assert_eq!(
+        (fixture.driver.counts.peer_copies, fixture.driver.counts.copies_through_host),
+        (2, 1)
+    );
     let apart = Settings { peers: 1, ..Settings::default() };
-    traps(rig.driver.peers.enable_context(&apart, [0, 1]), Kind::Misuse, "cannot be peers");
+    traps(fixture.driver.peers.enable_context(&apart, [0, 1]), Kind::Misuse, "cannot be peers");
 }

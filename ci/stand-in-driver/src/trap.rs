@@ -37,7 +37,7 @@ impl Kind {
         }
     }
 
-    /// Whether a correct program never meets it.
+    /// Whether it is a fault, which a correct program never causes.
     pub fn is_fault(self) -> bool {
         !matches!(self, Self::OutOfMemory | Self::NoDevice | Self::Compiler | Self::AlreadyPeers)
     }

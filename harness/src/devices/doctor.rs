@@ -6,7 +6,7 @@ use replicheck_kernels::verify::{self, Case};
 use replicheck_kernels::{self as kernels, Device, DeviceKind};
 use serde_json::{Value, json};
 
-use super::gpus::{self, Gpus, NO_DRIVER};
+use super::gpus::{Gpus, NO_DRIVER};
 use super::{DeviceChoice, frameworks, speed};
 use crate::compare::Verdict;
 use crate::finding::Finding;
@@ -153,7 +153,7 @@ fn device_listing(devices: &[Device], gpus: &Gpus, results: &[TestResult]) -> Li
         let driver = gpus.driver.filter(|_| device.kind() != DeviceKind::Cpu);
         vec![
             json!(device.name()),
-            json!(gpus::kind_of(device)),
+            json!(device.kind().name()),
             json!(driver.map(|driver| format!("CUDA {}", driver.version))),
             json!(own().map(|test| test.cases).sum::<usize>()),
             result(own().all(|test| test.failure.is_none())),

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::fmt::Display;
 
 use replicheck_kernels::cuda::Driver;
-use replicheck_kernels::{Device, DeviceKind, verify};
+use replicheck_kernels::{Device, verify};
 
 use super::DeviceChoice;
 use crate::{Error, Result};
@@ -96,13 +96,4 @@ pub(super) fn name_of(gpus: &[(usize, Device)]) -> String {
     models.dedup();
     let together = DeviceChoice::Cuda(gpus.iter().map(|&(ordinal, _)| ordinal).collect());
     if let [model] = models[..] { format!("{together} {model}") } else { names.join(", ") }
-}
-
-/// What JSON calls a device's kind.
-pub(super) fn kind_of(device: &Device) -> &'static str {
-    match device.kind() {
-        DeviceKind::Cpu => "cpu",
-        DeviceKind::Cuda => "gpu",
-        DeviceKind::Emulator => "emulator",
-    }
 }

@@ -25,7 +25,8 @@ fn doctor_names_the_device_and_kernel_at_fault() {
     // Only the widest tile is wrong, which a large GPU takes for large tensors alone.
     let machine = [("DEVICES", "4"), ("DEFECT", "3:product_128x128:0")];
     let outcome = replicheck("doctor --device cuda:3 --json", &machine).exits(1);
-    let report = outcome.says("kernel conv on cuda:3 (PTX emulator, not a GPU) parts from").json();
+    let report =
+        outcome.says("kernel conv on cuda:3 (PTX emulator, not a GPU) differs from").json();
     assert_eq!(column(&report["devices"], "result"), ["failed"]);
     assert_eq!(column(&report["kernels"], "kernel")[..3], ["conv", "conv_input_gradient", "map"]);
     assert_eq!(column(&report["kernels"], "result")[..3], ["failed", "failed", "passed"]);

@@ -18,6 +18,7 @@ crate::tests![
     empty_tensors_and_large_digests,
     threads_may_share_the_devices,
     a_size_past_the_limit_is_refused,
+    a_row_outside_the_table_is_refused,
 ];
 
 /// With 132, 1 and 8 multiprocessors. The last has no memory pool.
@@ -160,4 +161,11 @@ fn a_size_past_the_limit_is_refused() {
     let error =
         GPUS[0].launch(&Kernel::Spread { planes: 1, size: 1 << 31 }, &[&value]).unwrap_err();
     assert!(error.to_string().contains("takes sizes below 2^31"), "{error}");
+}
+
+fn a_row_outside_the_table_is_refused() {
+    let table = GPUS[0].upload(&[0.0; 6]).unwrap();
+    let kernel = Kernel::Gather { rows: vec![0, 3], table_rows: 3, width: 2 };
+    let error = GPUS[0].launch(&kernel, &[&table]).unwrap_err();
+    assert_eq!(error.to_string(), "gather cannot run: row 3 is outside a table of 3 rows");
 }

@@ -75,7 +75,7 @@ fn against_cpu_names_the_step_layer_device_and_kernel() {
     let machine = [THREE, ("DEFECT", "2:normalize:2")];
     let outcome = every_layer("--device cuda --against cpu", &machine).exits(1);
     let outcome = outcome.says("after 2 training steps").says("`bn`");
-    let outcome = outcome.says("kernel normalize on cuda:2 (PTX emulator, not a GPU) parts from");
+    let outcome = outcome.says("kernel normalize on cuda:2 (PTX emulator, not a GPU) differs from");
     let result = only_result(outcome.says("element 0 of y"));
     assert_eq!(column(&result["checks"], "kind"), ["against"]);
 }

@@ -13,11 +13,11 @@ use crate::{Error, Result};
 
 /// Elements in a cache line, on which every buffer begins.
 pub const LINE: usize = 16;
-/// The fewest elements worth keeping. The allocator is quick with less.
-const KEPT: usize = 8 << 10;
-/// The fewest elements that are mapped from the system: one huge page.
-const MAPPED: usize = 512 << 10;
-/// Blocks in use and idle together exceed the most ever in use by no more than this part of it.
+/// The minimum number of elements worth keeping. The allocator is fast for smaller blocks.
+const MIN_CACHED: usize = 8 << 10;
+/// The minimum number of elements that are mapped from the system: one huge page.
+const MIN_MAPPED: usize = 512 << 10;
+/// Blocks in use and idle together exceed the peak use by at most 1 / `SLACK` of it.
 const SLACK: usize = 4;
 
 enum Block {
@@ -27,11 +27,11 @@ enum Block {
 
 impl Block {
     fn new(len: usize) -> Option<Self> {
-        if len < MAPPED {
+        if len < MIN_MAPPED {
             return bytemuck::try_zeroed_vec(len + LINE - 1).ok().map(Self::Heap);
         }
         let map = MmapMut::map_anon(len.checked_mul(size_of::<f32>())?).ok()?;
-        // Only advice: without huge pages the memory is slower, and no less right.
+        // If this fails, the memory is only slower.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
         Some(Self::Mapped(map))
@@ -45,24 +45,24 @@ fn lead(values: &[f32]) -> usize {
 
 /// The blocks that a device keeps. Clones are the same store.
 #[derive(Clone, Default)]
-pub struct Store(Arc<Mutex<Shelves>>);
+pub struct Store(Arc<Mutex<Cache>>);
 
 /// Counts are in elements.
 #[derive(Default)]
-struct Shelves {
-    /// By capacity; the last of a shelf was used last, and is the likeliest to be in the cache.
+struct Cache {
+    /// By capacity; the last of each list was used last, and is the likeliest to be in the cache.
     blocks: BTreeMap<usize, Vec<Block>>,
     idle: usize,
     used: usize,
-    most_used: usize,
+    peak_used: usize,
 }
 
-impl Shelves {
+impl Cache {
     /// The smallest idle block with a capacity in `wanted`, and that capacity.
     fn take(&mut self, wanted: impl std::ops::RangeBounds<usize>) -> Option<(Block, usize)> {
-        let (&capacity, shelf) = self.blocks.range_mut(wanted).next()?;
-        let block = shelf.pop()?;
-        if shelf.is_empty() {
+        let (&capacity, blocks) = self.blocks.range_mut(wanted).next()?;
+        let block = blocks.pop()?;
+        if blocks.is_empty() {
             self.blocks.remove(&capacity);
         }
         self.idle -= capacity;
@@ -72,8 +72,8 @@ impl Shelves {
     /// Frees idle blocks until `len` more elements fit within the bound.
     fn make_room(&mut self, len: usize) {
         let used = self.used.saturating_add(len);
-        let most = self.most_used.max(used);
-        let allowed = most - used + most / SLACK;
+        let limit = self.peak_used.max(used);
+        let allowed = limit - used + limit / SLACK;
         while self.idle > allowed {
             let largest = self.blocks.last_key_value().map_or(0, |(&capacity, _)| capacity);
             self.take(largest.min(self.idle - allowed)..);
@@ -82,33 +82,37 @@ impl Shelves {
 }
 
 impl Store {
-    fn shelves(&self) -> MutexGuard<'_, Shelves> {
+    fn cache(&self) -> MutexGuard<'_, Cache> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `len` elements, which hold whatever their last user left.
     pub fn buffer(&self, len: usize) -> Result<Buffer> {
-        let exhausted = || {
+        let out_of_memory = || {
             let mebibytes = len.div_ceil((1 << 20) / size_of::<f32>());
             Error::Device(format!("out of memory: the system refused another {mebibytes} MiB"))
         };
-        if len < KEPT {
-            return Ok(Buffer { block: Block::new(len).ok_or_else(exhausted)?, len, home: None });
+        if len < MIN_CACHED {
+            return Ok(Buffer {
+                block: Block::new(len).ok_or_else(out_of_memory)?,
+                len,
+                home: None,
+            });
         }
-        let mut shelves = self.shelves();
-        let (block, capacity) = match shelves.take(len..=len.saturating_add(len / SLACK)) {
+        let mut cache = self.cache();
+        let (block, capacity) = match cache.take(len..=len.saturating_add(len / SLACK)) {
             Some(found) => found,
             None => {
-                shelves.make_room(len);
+                cache.make_room(len);
                 let block = Block::new(len).or_else(|| {
-                    while shelves.take(..).is_some() {}
+                    while cache.take(..).is_some() {}
                     Block::new(len)
                 });
-                (block.ok_or_else(exhausted)?, len)
+                (block.ok_or_else(out_of_memory)?, len)
             }
         };
-        shelves.used += capacity;
-        shelves.most_used = shelves.most_used.max(shelves.used);
+        cache.used += capacity;
+        cache.peak_used = cache.peak_used.max(cache.used);
         Ok(Buffer { block, len, home: Some((self.clone(), capacity)) })
     }
 
@@ -165,10 +169,10 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some((store, capacity)) = self.home.take() {
             let block = std::mem::replace(&mut self.block, Block::Heap(Vec::new()));
-            let mut shelves = store.shelves();
-            shelves.used -= capacity;
-            shelves.idle += capacity;
-            shelves.blocks.entry(capacity).or_default().push(block);
+            let mut cache = store.cache();
+            cache.used -= capacity;
+            cache.idle += capacity;
+            cache.blocks.entry(capacity).or_default().push(block);
         }
     }
 }
@@ -180,7 +184,7 @@ mod tests {
     #[test]
     fn buffers_begin_on_a_cache_line() {
         let store = Store::default();
-        for len in [1, 100, KEPT, MAPPED + 1] {
+        for len in [1, 100, MIN_CACHED, MIN_MAPPED + 1] {
             let buffer = store.buffer(len).unwrap();
             assert_eq!((buffer.len(), buffer.as_ptr().addr() % 64), (len, 0));
         }
@@ -189,22 +193,22 @@ mod tests {
     #[test]
     fn a_block_is_used_again() {
         let store = Store::default();
-        store.buffer(KEPT).unwrap()[0] = 7.0;
-        assert_eq!(store.buffer(KEPT).unwrap()[0], 7.0);
+        store.buffer(MIN_CACHED).unwrap()[0] = 7.0;
+        assert_eq!(store.buffer(MIN_CACHED).unwrap()[0], 7.0);
     }
 
     #[test]
     fn idle_blocks_stay_within_the_bound() {
         let store = Store::default();
-        for len in (1..40).map(|step| KEPT * (1 + step * 7 % 40)) {
+        for len in (1..40).map(|step| MIN_CACHED * (1 + step * 7 % 40)) {
             let _buffer = store.buffer(len).unwrap();
-            let shelves = store.shelves();
-            assert!(shelves.used + shelves.idle <= shelves.most_used + shelves.most_used / SLACK);
+            let cache = store.cache();
+            assert!(cache.used + cache.idle <= cache.peak_used + cache.peak_used / SLACK);
         }
     }
 
     #[test]
-    fn exhaustion_is_an_error() {
+    fn out_of_memory_is_an_error() {
         let error = Store::default().buffer(usize::MAX / 8).err().unwrap();
         assert!(error.to_string().starts_with("out of memory"));
     }

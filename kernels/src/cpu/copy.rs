@@ -4,7 +4,7 @@ use super::{Buffer, Cpu, threads};
 use crate::Result;
 
 /// Stays on the calling thread, which may hold the lock on a tensor's copies: while it waited for
-/// others it could take up work that needs the same lock.
+/// others it could start work that needs the same lock.
 pub fn concat(cpu: &Cpu, parts: &[&[f32]]) -> Result<Buffer> {
     let mut joined = cpu.store.buffer(parts.iter().map(|part| part.len()).sum())?;
     let mut rest = &mut joined[..];

@@ -1,4 +1,4 @@
-//! Kernels in which no element meets another, and digests, whose terms add in any order.
+//! Element-wise kernels, and digests, whose terms add in any order.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -79,8 +79,8 @@ pub fn update(cpu: &Cpu, update: Update, inputs: &[&[f32]]) -> Result<Vec<Buffer
     Ok(outputs)
 }
 
-type UpdateInputs<'a> = [&'a [f32]; 2 + Update::MOST_SLOTS];
-type UpdateOutputs<'a> = [&'a mut [f32]; 1 + Update::MOST_SLOTS];
+type UpdateInputs<'a> = [&'a [f32]; 2 + Update::MAX_SLOTS];
+type UpdateOutputs<'a> = [&'a mut [f32]; 1 + Update::MAX_SLOTS];
 
 /// Slots that the method lacks are empty.
 #[inline(always)]
@@ -109,7 +109,7 @@ fn update_slots<const SLOTS: usize>(update: Update, inputs: UpdateInputs, output
         assert!(slots[slot].len() == len && moved[slot].len() == len);
     }
     for at in 0..len {
-        let mut state = [0.0; Update::MOST_SLOTS];
+        let mut state = [0.0; Update::MAX_SLOTS];
         for slot in 0..SLOTS {
             state[slot] = slots[slot][at];
         }

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod channels;
+mod context;
 mod conv;
 mod copy;
 mod elementwise;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use crate::device::{Backend, Memory, View};
 use crate::{Device, DeviceKind, Error, Kernel, Result, portable};
 use buffer::{Buffer, Store};
+use context::Cpu;
 use simd::{Level, with_vector};
 
 impl Device {
@@ -27,11 +29,6 @@ impl Device {
     pub fn cpu_levels() -> Vec<Self> {
         Level::supported().map(Cpu::device).collect()
     }
-}
-
-struct Cpu {
-    level: Level,
-    store: Store,
 }
 
 fn values<'a>(view: &View<'a>) -> Result<&'a [f32]> {
@@ -51,8 +48,8 @@ impl Cpu {
         Device(Arc::new(Self { level, store: Store::default() }))
     }
 
-    /// Runs a kernel whose work is too little to repay a version of its own.
-    fn portably(&self, kernel: &Kernel, inputs: &[&[f32]]) -> Result<Vec<Buffer>> {
+    /// Runs a kernel that does too little work to need a fast version.
+    fn run_portable(&self, kernel: &Kernel, inputs: &[&[f32]]) -> Result<Vec<Buffer>> {
         portable::run(kernel, inputs).iter().map(|output| self.store.copy(output)).collect()
     }
 }
@@ -123,7 +120,7 @@ impl Backend for Cpu {
             }
             Kernel::CrossEntropy { .. }
             | Kernel::JoinMoments { .. }
-            | Kernel::Statistics { .. } => self.portably(kernel, inputs).map(memories),
+            | Kernel::Statistics { .. } => self.run_portable(kernel, inputs).map(memories),
         }
     }
 

@@ -58,7 +58,7 @@ fn affine<V: Vector>([mean, scale, beta]: [V; 3], x: V) -> V {
     (x - mean) * scale + beta
 }
 
-/// What the ReLU, if there is one, lets through of `value` at the input `x`.
+/// What the ReLU, if there is one, passes on of `value` at the input `x`.
 #[inline(always)]
 fn passed<V: Vector>(relu: bool, value: V, constants: [V; 3], x: V) -> V {
     // SAFETY: a vector exists only where the processor has its instructions.

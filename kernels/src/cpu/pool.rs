@@ -1,6 +1,6 @@
 //! Max pooling.
 
-use super::simd::MOST_LANES;
+use super::simd::MAX_LANES;
 use super::{Buffer, Cpu, threads};
 use crate::{Pool, Result, Window};
 
@@ -11,10 +11,10 @@ pub fn forward(cpu: &Cpu, pool: &Pool, x: &[f32]) -> Result<[Buffer; 2]> {
     let [mut y, mut winners] = cpu.store.buffers([pool.planes * size; 2])?;
     let cost = window.input_size() + size * window.taps();
     threads::fill([&mut y, &mut winners], size, cost, |planes, [y, winners]| {
-        // Padded with −∞, which beats nothing, and long enough for a last vector's idle lanes.
+        // Padded with −∞, which is never chosen, and long enough for a last vector's idle lanes.
         let mut padded = cpu
             .store
-            .buffer((height + 2 * above) * pitch + MOST_LANES * window.stride[1].min(pitch))?;
+            .buffer((height + 2 * above) * pitch + MAX_LANES * window.stride[1].min(pitch))?;
         padded.fill(f32::NEG_INFINITY);
         let planes = x[planes.start * window.input_size()..].chunks_exact(window.input_size());
         for (plane, results) in planes.zip(y.chunks_mut(size).zip(winners.chunks_mut(size))) {
@@ -43,10 +43,11 @@ fn pool_plane(window: &Window, stride: usize, padded: &[f32], results: (&mut [f3
     let pitch = window.input[1] + 2 * window.padding[1];
     for row in 0..height {
         let top = row * window.stride[0];
-        for column in (0..width).step_by(MOST_LANES) {
-            // Where nothing beats −∞, the winner is the first tap outside the padding.
-            let mut best = [f32::NEG_INFINITY; MOST_LANES];
-            let mut winners = [(window.padding[0].saturating_sub(top) * wide) as f32; MOST_LANES];
+        for column in (0..width).step_by(MAX_LANES) {
+            // Where nothing is larger than −∞, the index is that of the first tap outside the
+            // padding.
+            let mut best = [f32::NEG_INFINITY; MAX_LANES];
+            let mut winners = [(window.padding[0].saturating_sub(top) * wide) as f32; MAX_LANES];
             if column * stride < window.padding[1] {
                 for (lane, winner) in winners.iter_mut().enumerate() {
                     let skipped = window.padding[1].saturating_sub((column + lane) * stride);
@@ -56,9 +57,9 @@ fn pool_plane(window: &Window, stride: usize, padded: &[f32], results: (&mut [f3
             for down in 0..tall {
                 for across in 0..wide {
                     let start = (top + down) * pitch + column * stride + across;
-                    let values = &padded[start..][..MOST_LANES * stride];
+                    let values = &padded[start..][..MAX_LANES * stride];
                     let tap = (down * wide + across) as u32 as f32;
-                    for lane in 0..MOST_LANES {
+                    for lane in 0..MAX_LANES {
                         let value = values[lane * stride];
                         let wins = (value > best[lane]) | value.is_nan();
                         best[lane] = if wins { value } else { best[lane] };

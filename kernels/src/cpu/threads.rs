@@ -1,8 +1,8 @@
 //! Sharing work among the threads of the current `rayon` pool.
 //!
 //! A *cost* counts elements that stream through the cache, or the same time in arithmetic. Cheap
-//! work stays on the calling thread. Cuts decide who computes a value and never how, so neither
-//! costs nor the number of threads can move a bit.
+//! work stays on the calling thread. A split decides which thread computes a value and never how,
+//! so neither costs nor the number of threads can change a bit.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -10,35 +10,35 @@ use std::ops::Range;
 use crate::Result;
 use crate::order::{LEAF, Leaves, left_of};
 
-/// The least cost that repays waking another thread: some tens of microseconds.
-const WORTH_SHARING: usize = 1 << 17;
-/// Pieces for each thread, so that one that is held up leaves the others something to take.
+/// The minimum cost for which waking another thread saves time: some tens of microseconds.
+const MIN_PARALLEL_COST: usize = 1 << 17;
+/// Pieces for each thread, so that the others can take work from a thread that is delayed.
 const PIECES: usize = 16;
 
-fn worth_sharing(cost: usize) -> bool {
-    cost >= WORTH_SHARING && rayon::current_num_threads() > 1
+fn is_worth_threads(cost: usize) -> bool {
+    cost >= MIN_PARALLEL_COST && rayon::current_num_threads() > 1
 }
 
 type Body<'a> = &'a (dyn Fn(Range<usize>) -> Result<()> + Sync);
 
 /// Calls `body` on ranges that cover `0..count` once, where each item has the given cost.
 pub fn split(count: usize, cost: usize, body: Body) -> Result<()> {
-    fn halve(items: Range<usize>, most: usize, body: Body) -> Result<()> {
-        if items.len() <= most {
+    fn halve(items: Range<usize>, limit: usize, body: Body) -> Result<()> {
+        if items.len() <= limit {
             return body(items);
         }
         let middle = items.start.midpoint(items.end);
         let (left, right) = rayon::join(
-            || halve(items.start..middle, most, body),
-            || halve(middle..items.end, most, body),
+            || halve(items.start..middle, limit, body),
+            || halve(middle..items.end, limit, body),
         );
         left.and(right)
     }
-    if !worth_sharing(count.saturating_mul(cost)) {
+    if !is_worth_threads(count.saturating_mul(cost)) {
         return body(0..count);
     }
     let even_share = count.div_ceil(PIECES * rayon::current_num_threads());
-    halve(0..count, even_share.max(WORTH_SHARING / 2 / cost), body)
+    halve(0..count, even_share.max(MIN_PARALLEL_COST / 2 / cost), body)
 }
 
 /// [`split`], with each range's own part of outputs that hold `width` elements for each item.
@@ -101,13 +101,14 @@ impl<T: Send> Tree<'_, T> {
         self.descend(node, true)
     }
 
-    /// The value of a node, where `leaf` can work out any subtree: only sharing cuts it.
+    /// The value of a node, where `leaf` can compute any subtree. It is split only to use more
+    /// threads.
     pub fn sum_of_subtrees(&self, node: &Span) -> T {
         self.descend(node, false)
     }
 
     fn descend(&self, node: &Span, to_leaves: bool) -> T {
-        let shared = worth_sharing(node.len().saturating_mul(self.cost));
+        let shared = is_worth_threads(node.len().saturating_mul(self.cost));
         let child = |node| self.descend(node, to_leaves);
         match &node.children(self.leaves) {
             Some([left, right]) if shared => {
@@ -146,7 +147,8 @@ impl<'a> Shared<'a> {
     /// Nothing else may use these elements while the part lives.
     #[inline(always)]
     pub unsafe fn part(&self, range: Range<usize>) -> &'a mut [f32] {
-        // SAFETY: `pointer` checks the bounds, and the caller vouches that the part is its own.
+        // SAFETY: `pointer` checks the bounds, and the caller guarantees that nothing else uses the
+        // part.
         unsafe { std::slice::from_raw_parts_mut(self.pointer(range.clone()), range.len()) }
     }
 }

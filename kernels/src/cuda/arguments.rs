@@ -58,7 +58,7 @@ impl<T: Argument, const N: usize> Argument for [T; N] {
     }
 }
 
-/// Declares structures that have twins, field for field, in the CUDA sources.
+/// Declares structures that have the same fields in the CUDA sources.
 macro_rules! mirrored {
     ($($(#[$about:meta])* $seen:vis struct $name:ident {
         $($(#[$field_about:meta])* $field_seen:vis $field:ident: $type:ty,)*
@@ -132,11 +132,11 @@ mod tests {
 
     #[test]
     fn a_divisor_is_exact_up_to_the_index_limit() {
-        let most = (1_u32 << 31) - 1;
-        for value in (1..2000).chain([50_176, 65_535, 65_537, 1 << 30, (1 << 30) + 1, most]) {
+        let limit = (1_u32 << 31) - 1;
+        for value in (1..2000).chain([50_176, 65_535, 65_537, 1 << 30, (1 << 30) + 1, limit]) {
             let Divisor { magic, shift, .. } = Divisor::new(value as usize);
-            let last = most / value * value;
-            for n in [0, 1, value - 1, value, last - 1, last, most] {
+            let last = limit / value * value;
+            for n in [0, 1, value - 1, value, last - 1, last, limit] {
                 let high = ((u64::from(n) * u64::from(magic)) >> 32) as u32;
                 assert_eq!(high.wrapping_add(n) >> shift, n / value, "{n} / {value}");
             }

@@ -2,7 +2,7 @@
 
 use super::Gpu;
 use super::arguments::{Address, Argument, mirrored};
-use super::program::{THREADS, WARP};
+use super::gpu::{THREADS, WARP};
 use crate::order::{LANES, LEAF, Leaves};
 use crate::{Planes, Result};
 
@@ -65,13 +65,13 @@ impl Sums<'_> {
         let runs = (samples.div_ceil(leaf_samples) * chunks).div_ceil(WARP / team);
         let warps = runs.next_power_of_two().min(THREADS / WARP);
         let columns = self.groups * channels;
-        let most_parts = if columns >= ENOUGH_CHANNELS * multiprocessors {
+        let max_parts = if columns >= ENOUGH_CHANNELS * multiprocessors {
             1
         } else {
             (BLOCKS * multiprocessors).div_ceil(columns)
         };
         // A power of two, so that each warp's leaves are a whole subtree.
-        let steps = runs.div_ceil(warps * most_parts).next_power_of_two();
+        let steps = runs.div_ceil(warps * max_parts).next_power_of_two();
         let parts = runs.div_ceil(warps * steps);
         Layout {
             samples: samples as u32,

@@ -16,7 +16,7 @@ use super::staging::Staging;
 use crate::{Error, Result};
 
 /// The compute capability that the PTX targets.
-const OLDEST: (i32, i32) = (7, 5);
+const MIN_VERSION: (i32, i32) = (7, 5);
 
 pub struct Context {
     /// As in reports: "cuda:0 (NVIDIA H100 80GB HBM3)".
@@ -54,10 +54,10 @@ impl Context {
         let attribute = |which| unsafe { device::get_attribute(device, which) }.map_err(failed);
         let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-        if (major, minor) < OLDEST {
+        if (major, minor) < MIN_VERSION {
             return Err(Error::Device(format!(
                 "{name} is too old: its compute capability is {major}.{minor}, and {}.{} is needed",
-                OLDEST.0, OLDEST.1
+                MIN_VERSION.0, MIN_VERSION.1
             )));
         }
         let mut context = Self {
@@ -138,7 +138,7 @@ impl Context {
         Ok(mark)
     }
 
-    /// Holds back what the stream is given from now on, until another has reached `mark`.
+    /// Delays the stream's later work, until another has reached `mark`.
     pub fn follow(&self, mark: &Mark) -> Result<()> {
         // SAFETY: both are alive, and an event may be of another context than the stream.
         self.call("wait for another GPU", || unsafe {

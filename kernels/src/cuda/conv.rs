@@ -8,8 +8,9 @@ use super::{Gpu, elementwise};
 use crate::order::{LEAF, Leaves, left_of};
 use crate::{Conv, Map, Result, Window};
 
-/// The most results of leaves that wait to be joined, for each multiprocessor: eight large tiles.
-const WAITING: usize = 1 << 17;
+/// The maximum number of results of leaves that wait to be joined, for each multiprocessor: eight
+/// large tiles.
+const MAX_PENDING_RESULTS: usize = 1 << 17;
 
 /// A convolution's sizes, as its products use them.
 struct Sizes {
@@ -37,7 +38,7 @@ fn rows_of(rows: usize, row: usize) -> Strides {
     Strides { group: (rows * row) as u32, row: row as u32, ..Strides::default() }
 }
 
-/// The element of `x` that each weight (the term) meets at each output place (the column).
+/// The element of `x` that each weight (the term) multiplies at each output place (the column).
 fn patches(conv: &Conv) -> (Strides, [Bound; 2], Origins) {
     let (Window { input: plane, stride, padding, .. }, sizes) = (conv.window, Sizes::of(conv));
     let strides = Strides {
@@ -90,7 +91,7 @@ pub fn input_gradient(gpu: &Gpu, conv: &Conv, inputs: &[Address], dx: Address) -
 
 /// Rows are input channels, columns are input places, and terms are output channels and taps.
 ///
-/// Places a stride apart meet the same taps, so each such *phase* is a product with no gaps.
+/// Places a stride apart use the same taps, so each such *phase* is a product with no gaps.
 pub fn input_gradient_products(conv: &Conv) -> Vec<Product> {
     let (window, sizes) = (&conv.window, Sizes::of(conv));
     let (Window { input, kernel, stride, .. }, output) = (*window, window.output());
@@ -155,7 +156,7 @@ pub fn weight_gradient(gpu: &Gpu, conv: &Conv, inputs: &[Address], output: Addre
     let (size, weights) = (conv.window.output_size(), conv.weights());
     let leaf_samples = Leaves::chained(size).samples;
     let (spans, chunks) = (conv.samples.div_ceil(leaf_samples), size.div_ceil(LEAF));
-    if spans > 1 && spans * chunks * weights > WAITING * gpu.context.multiprocessors {
+    if spans > 1 && spans * chunks * weights > MAX_PENDING_RESULTS * gpu.context.multiprocessors {
         return in_halves(gpu, conv, left_of(spans) * leaf_samples, inputs, output);
     }
     let launch = |to| leaves_product(conv).launch(gpu, [inputs[0], inputs[1], Address::NULL, to]);

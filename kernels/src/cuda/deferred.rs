@@ -13,12 +13,13 @@ use super::{Gpu, peers};
 use crate::device::View;
 use crate::{Result, Update};
 
-/// The most tasks that wait on one GPU, and the most input elements that they keep from being freed.
+/// The maximum number of tasks that wait on one GPU, and of input elements that they keep from
+/// being freed.
 const MAX_TASKS: usize = 256;
 const MAX_ELEMENTS: usize = 1 << 26;
 
 /// A tensor of this many elements goes to another GPU alone: packing it would cost more than a copy.
-const TRAVELS_ALONE: usize = 1 << 22;
+const MIN_COPIED_ALONE: usize = 1 << 22;
 
 /// Held while tasks run, so that no two threads run the same one.
 static RUNNING: Mutex<()> = Mutex::new(());
@@ -29,19 +30,19 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// A tensor's elements on a GPU, or the task that will compute them.
 pub struct Value {
-    gpu: Arc<Gpu>,
+    queue: Arc<Queue>,
     state: Mutex<State>,
 }
 
 enum State {
-    /// Only its outputs own a task, so work that nobody wants any more is never done.
+    /// Only its outputs own a task, so a task whose outputs are all dropped never runs.
     Waiting(Arc<Task>),
     Ready(Place),
 }
 
 impl Value {
-    pub fn ready(gpu: &Gpu, buffer: Buffer) -> Arc<Self> {
-        Arc::new(Self { gpu: gpu.shared(), state: Mutex::new(State::Ready(buffer.into())) })
+    pub fn ready(queue: &Queue, buffer: Buffer) -> Arc<Self> {
+        Arc::new(Self { queue: queue.shared(), state: Mutex::new(State::Ready(buffer.into())) })
     }
 }
 
@@ -67,7 +68,7 @@ impl Part {
         }
     }
 
-    /// Where it lies and how long it is, once its task has run.
+    /// Its address and length, once its task has run.
     fn place(&self) -> (Place, usize) {
         match &*lock(&self.value.state) {
             State::Ready(place) => (place.add(self.range.start), self.range.len()),
@@ -75,12 +76,12 @@ impl Part {
         }
     }
 
-    fn is_on(&self, gpu: &Gpu) -> bool {
-        std::ptr::eq(&*self.value.gpu, gpu)
+    fn is_on(&self, queue: &Queue) -> bool {
+        std::ptr::eq(&*self.value.queue, queue)
     }
 }
 
-/// Where each part lies and how long it is, after the work that it needs has been started.
+/// Each part's address and length, after the work that it needs has been started.
 pub fn places(parts: &[Part]) -> Result<Vec<(Place, usize)>> {
     if parts.iter().any(|part| part.task().is_some()) {
         let _running = lock(&RUNNING);
@@ -100,7 +101,7 @@ fn compute(parts: &[Part]) -> Result<()> {
     compute(&Vec::from_iter(tasks.into_iter().flat_map(|task| task.inputs.clone())))?;
     for part in parts {
         if let Some(task) = part.task() {
-            part.value.gpu.run_with_others(task)?;
+            part.value.queue.run_with_others(task)?;
         }
     }
     Ok(())
@@ -128,18 +129,18 @@ impl Task {
         self.inputs.iter().map(|input| input.range.len()).sum()
     }
 
-    /// An output that is still wanted. Computing one computes them all.
+    /// An output that has not been dropped. Computing one computes them all.
     fn output(&self) -> Option<Part> {
         let value = self.outputs.get()?.iter().find_map(Weak::upgrade)?;
         Some(Part { value, range: 0..0 })
     }
 
-    fn goes_with(&self, other: &Self) -> bool {
+    fn can_run_with(&self, other: &Self) -> bool {
         match (self.work, other.work) {
             (Work::Map(_), Work::Map(_)) | (Work::Update(_), Work::Update(_)) => true,
             (Work::Fetch, Work::Fetch) => {
-                self.inputs[0].is_on(&other.inputs[0].value.gpu)
-                    && self.elements().max(other.elements()) < TRAVELS_ALONE
+                self.inputs[0].is_on(&other.inputs[0].value.queue)
+                    && self.elements().max(other.elements()) < MIN_COPIED_ALONE
             }
             _ => false,
         }
@@ -150,11 +151,23 @@ impl Task {
     }
 }
 
-/// The tasks that wait on one GPU, oldest first.
-#[derive(Default)]
-pub struct Waiting(Mutex<Vec<Weak<Task>>>);
+/// A GPU, and the tasks that wait to run on it.
+pub struct Queue {
+    pub gpu: Gpu,
+    /// Oldest first.
+    waiting: Mutex<Vec<Weak<Task>>>,
+    this: Weak<Queue>,
+}
 
-impl Gpu {
+impl Queue {
+    pub fn new(gpu: Gpu) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self { gpu, waiting: Mutex::default(), this: this.clone() })
+    }
+
+    fn shared(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a queue that is in use is alive")
+    }
+
     /// The `outputs` of work that is left for later.
     pub(super) fn defer(
         &self,
@@ -164,12 +177,15 @@ impl Gpu {
     ) -> Result<Vec<Arc<Value>>> {
         let task = Arc::new(Task { work, inputs, outputs: OnceLock::new() });
         let value = |_| {
-            Arc::new(Value { gpu: self.shared(), state: Mutex::new(State::Waiting(task.clone())) })
+            Arc::new(Value {
+                queue: self.shared(),
+                state: Mutex::new(State::Waiting(task.clone())),
+            })
         };
         let values: Vec<Arc<Value>> = (0..outputs).map(value).collect();
         task.outputs.get_or_init(|| values.iter().map(Arc::downgrade).collect());
         let all: Vec<Arc<Task>> = {
-            let mut waiting = lock(&self.waiting.0);
+            let mut waiting = lock(&self.waiting);
             waiting.retain(|task| task.strong_count() > 0);
             waiting.push(Arc::downgrade(&task));
             waiting.iter().filter_map(Weak::upgrade).collect()
@@ -194,15 +210,15 @@ impl Gpu {
         if parts.iter().any(|part| part.task().is_some()) {
             return Ok(self.defer(Work::Concat, parts, 1)?.remove(0));
         }
-        Ok(Value::ready(self, Buffer::concat(&self.context, &places(&parts)?)?))
+        Ok(Value::ready(self, Buffer::concat(&self.gpu.context, &places(&parts)?)?))
     }
 
     /// Runs a task whose inputs are ready, and every other that can share its launch or its copy.
     fn run_with_others(&self, task: Arc<Task>) -> Result<()> {
         let mut tasks = vec![task];
-        lock(&self.waiting.0).retain(|other| match other.upgrade() {
+        lock(&self.waiting).retain(|other| match other.upgrade() {
             Some(other) if Arc::ptr_eq(&other, &tasks[0]) => false,
-            Some(other) if other.goes_with(&tasks[0]) && other.can_run() => {
+            Some(other) if other.can_run_with(&tasks[0]) && other.can_run() => {
                 tasks.push(other);
                 false
             }
@@ -211,8 +227,8 @@ impl Gpu {
         let inputs = || Vec::from_iter(tasks.iter().flat_map(|task| &task.inputs).map(Part::place));
         let results = match tasks[0].work {
             Work::Map(_) | Work::Update(_) => self.run_elementwise(&tasks)?,
-            Work::Fetch => peers::fetch(self, &tasks[0].inputs[0].value.gpu, &inputs())?,
-            Work::Concat => vec![Buffer::concat(&self.context, &inputs())?.into()],
+            Work::Fetch => peers::fetch(&self.gpu, &tasks[0].inputs[0].value.queue.gpu, &inputs())?,
+            Work::Concat => vec![Buffer::concat(&self.gpu.context, &inputs())?.into()],
         };
         let outputs = tasks.iter().filter_map(|task| task.outputs.get()).flatten();
         for (output, place) in outputs.zip(results) {
@@ -229,7 +245,7 @@ impl Gpu {
         for task in tasks {
             let (len, first) = (task.inputs[0].range.len(), results.len());
             for _ in task.outputs.get().into_iter().flatten() {
-                results.push(Place::from(self.allocate(len)?));
+                results.push(Place::from(self.gpu.allocate(len)?));
             }
             let inputs = Vec::from_iter(task.inputs.iter().map(|input| input.place().0.address()));
             let outputs: Vec<Address> = results[first..].iter().map(Place::address).collect();
@@ -238,11 +254,13 @@ impl Gpu {
                 Work::Update(update) => {
                     updates.push((len, elementwise::update_job(update, &inputs, &outputs)));
                 }
-                Work::Fetch | Work::Concat => unreachable!("a copy goes with no kernel"),
+                Work::Fetch | Work::Concat => {
+                    unreachable!("a copy never shares a launch with a kernel")
+                }
             }
         }
-        self.launch_jobs("map", &maps)?;
-        self.launch_jobs("update", &updates)?;
+        self.gpu.launch_jobs("map", &maps)?;
+        self.gpu.launch_jobs("update", &updates)?;
         Ok(results)
     }
 }

@@ -2,8 +2,8 @@
 
 use super::Gpu;
 use super::arguments::{Address, Argument, mirrored};
+use super::gpu::THREADS;
 use super::memory::{Buffer, Place};
-use super::program::THREADS;
 use crate::Result;
 use crate::device::Read;
 

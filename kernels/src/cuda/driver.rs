@@ -8,7 +8,7 @@ use cudarc::driver::{DriverError, result};
 use crate::{Error, Result};
 
 /// The PTX is of this release, and an older driver cannot compile it.
-const OLDEST: Version = Version(12_000);
+const MIN_VERSION: Version = Version(12_000);
 
 /// The newest release of CUDA that a driver supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +37,7 @@ impl Driver {
         unsafe { sys::is_culib_present() }
     }
 
-    /// Loads the driver. Gives none where none is installed, and an error where it is of no use.
+    /// Loads the driver. Returns `None` if none is installed, and an error if it cannot be used.
     pub fn find() -> Result<Option<Self>> {
         if !Self::is_installed() {
             return Ok(None);
@@ -48,9 +48,9 @@ impl Driver {
         let mut version = Version(0);
         // SAFETY: the pointer is to a live integer.
         unsafe { sys::cuDriverGetVersion(&mut version.0) }.result().map_err(unusable)?;
-        if version < OLDEST {
+        if version < MIN_VERSION {
             return Err(Error::Device(format!(
-                "the NVIDIA driver is too old: it supports CUDA {version}, and {OLDEST} is needed \
+                "the NVIDIA driver is too old: it supports CUDA {version}, and {MIN_VERSION} is needed \
                  (driver 525 or newer)"
             )));
         }
@@ -64,10 +64,10 @@ impl Driver {
     }
 }
 
-/// The driver's own words for an error, and its number.
+/// The driver's message for an error, and its number.
 pub fn explain(error: DriverError) -> String {
     let words = match error.0 {
-        // A stub has no words.
+        // A stub has no messages.
         CUresult::CUDA_ERROR_STUB_LIBRARY => "the library found is the toolkit's stub".into(),
         _ => error.error_string().map_or("unknown error".into(), |words| words.to_string_lossy()),
     };

@@ -2,8 +2,8 @@
 
 use super::Gpu;
 use super::arguments::{Address, Argument, mirrored};
+use super::gpu::{THREADS, WARP};
 use super::memory::Buffer;
-use super::program::{THREADS, WARP};
 use crate::Result;
 
 mirrored! {

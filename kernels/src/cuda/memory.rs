@@ -81,7 +81,7 @@ impl Buffer {
         Ok(buffer)
     }
 
-    /// The parts, each a place and a length, end to end. They may lie on other GPUs.
+    /// The parts, each a place and a length, end to end. They may be on other GPUs.
     pub fn concat(context: &Arc<Context>, parts: &[(Place, usize)]) -> Result<Self> {
         let whole = Self::new(context, parts.iter().map(|(_, len)| len).sum())?;
         let mut filled = 0;
@@ -111,7 +111,7 @@ impl Buffer {
         Ok(values)
     }
 
-    /// Fills `len` elements from `start` on with those at `from`, which may lie on another GPU.
+    /// Fills `len` elements from `start` on with those at `from`, which may be on another GPU.
     pub fn copy_from(&self, start: usize, from: &Place, len: usize) -> Result<()> {
         let source = &from.buffer;
         let (here, there) = (&self.context, &source.context);

@@ -1,7 +1,7 @@
 //! GPUs, through the CUDA driver alone.
 //!
 //! The kernels are the CUDA C in this crate's `cuda/` folder, shipped as the PTX beside it. Each
-//! file here that is named after one there works out its launches.
+//! file here that is named after one there prepares its launches.
 
 mod arguments;
 mod channel;
@@ -11,6 +11,7 @@ mod deferred;
 mod digest;
 mod driver;
 mod elementwise;
+mod gpu;
 mod jobs;
 mod memory;
 mod norm;
@@ -21,20 +22,15 @@ mod program;
 mod staging;
 mod tiles;
 
-use std::sync::{Arc, Weak};
-
 use crate::device::{Backend, Memory, Read, View};
-use crate::{Device, DeviceKind, Error, Kernel, Planes, Result, Window};
+use crate::{Device, DeviceKind, Kernel, Planes, Result};
 use arguments::Address;
 use context::Context;
-use deferred::{Part, Value, Waiting, Work, places};
+use deferred::{Part, Queue, Value, Work, places};
 pub use driver::{Driver, Version};
 use elementwise::Function;
+use gpu::Gpu;
 use memory::Buffer;
-use program::Program;
-
-/// Kernels index with 32 bits, and divide numbers below this with one multiplication.
-const INDEX_LIMIT: usize = 1 << 31;
 
 /// What the stand-in driver calls its devices.
 const EMULATOR: &str = "emulator";
@@ -55,45 +51,10 @@ impl Driver {
 }
 
 fn load(context: Context) -> Result<Device> {
-    let context = Arc::new(context);
-    let (program, waiting) = (Program::load(&context)?, Waiting::default());
-    let gpu = Arc::new_cyclic(|this| Gpu { context, program, waiting, this: this.clone() });
-    Ok(Device(gpu))
-}
-
-struct Gpu {
-    context: Arc<Context>,
-    program: Program,
-    waiting: Waiting,
-    this: Weak<Gpu>,
+    Ok(Device(Queue::new(Gpu::load(context)?)))
 }
 
 impl Gpu {
-    fn shared(&self) -> Arc<Self> {
-        self.this.upgrade().expect("a GPU that is in use is alive")
-    }
-
-    /// Room for `len` elements.
-    fn allocate(&self, len: usize) -> Result<Buffer> {
-        Buffer::new(&self.context, len)
-    }
-
-    /// Refuses a size that an index cannot reach.
-    fn check_size(&self, size: usize) -> Result<()> {
-        if size < INDEX_LIMIT {
-            return Ok(());
-        }
-        let name = self.name();
-        Err(Error::Device(format!("{name} takes sizes below 2^31, and this work needs {size}")))
-    }
-
-    fn check_window(&self, window: &Window) -> Result<()> {
-        (0..2).try_for_each(|axis| {
-            let padded = window.input[axis] + 2 * window.padding[axis];
-            self.check_size(padded.max(window.stride[axis]))
-        })
-    }
-
     fn run(&self, kernel: &Kernel, inputs: &[Address], outputs: &[Address]) -> Result<()> {
         let tensors = &[inputs, outputs].concat()[..];
         match *kernel {
@@ -118,7 +79,7 @@ impl Gpu {
             Kernel::MaxPoolBackward(ref pool) => pool::backward(self, pool, tensors),
             Kernel::CrossEntropy { samples, classes } => {
                 let sizes = [samples as u32, classes as u32];
-                self.launch_threads(kernel.name(), samples * program::WARP, &[&tensors, &sizes])
+                self.launch_threads(kernel.name(), samples * gpu::WARP, &[&tensors, &sizes])
             }
             Kernel::BatchNorm { ref groups, eps, relu } => {
                 norm::forward(self, groups, eps, relu, tensors)
@@ -152,17 +113,21 @@ fn deferrable(kernel: &Kernel) -> Option<Work> {
     }
 }
 
-impl Backend for Gpu {
+impl Backend for Queue {
     fn kind(&self) -> DeviceKind {
-        if self.context.name.contains(EMULATOR) { DeviceKind::Emulator } else { DeviceKind::Cuda }
+        if self.gpu.context.name.contains(EMULATOR) {
+            DeviceKind::Emulator
+        } else {
+            DeviceKind::Cuda
+        }
     }
 
     fn name(&self) -> String {
-        self.context.name.clone()
+        self.gpu.context.name.clone()
     }
 
     fn upload(&self, values: &[f32]) -> Result<Memory> {
-        Ok(Box::new(Value::ready(self, Buffer::upload(&self.context, values)?)))
+        Ok(Box::new(Value::ready(self, Buffer::upload(&self.gpu.context, values)?)))
     }
 
     fn download(&self, view: View) -> Result<Vec<f32>> {
@@ -176,15 +141,19 @@ impl Backend for Gpu {
 
     fn launch(&self, kernel: &Kernel, inputs: &[View]) -> Result<Vec<Memory>> {
         let (input_lens, output_lens) = kernel.signature();
-        input_lens.iter().chain(&output_lens).try_for_each(|&len| self.check_size(len))?;
+        input_lens.iter().chain(&output_lens).try_for_each(|&len| self.gpu.check_size(len))?;
         let inputs = Part::of(inputs)?;
         let outputs = if let Some(work) = deferrable(kernel) {
             self.defer(work, inputs, output_lens.len())?
         } else {
             let inputs = Vec::from_iter(places(&inputs)?.iter().map(|(place, _)| place.address()));
-            let outputs = output_lens.iter().map(|&len| self.allocate(len));
+            let outputs = output_lens.iter().map(|&len| self.gpu.allocate(len));
             let outputs = outputs.collect::<Result<Vec<_>>>()?;
-            self.run(kernel, &inputs, &outputs.iter().map(Buffer::address).collect::<Vec<_>>())?;
+            self.gpu.run(
+                kernel,
+                &inputs,
+                &outputs.iter().map(Buffer::address).collect::<Vec<_>>(),
+            )?;
             outputs.into_iter().map(|output| Value::ready(self, output)).collect()
         };
         Ok(outputs.into_iter().map(|output| Box::new(output) as Memory).collect())
@@ -197,6 +166,6 @@ impl Backend for Gpu {
     fn read(&self, hashed: &[View], copied: &[View]) -> Result<Read> {
         let places = places(&Part::of(&[hashed, copied].concat())?)?;
         let (hashed, copied) = places.split_at(hashed.len());
-        digest::read(self, hashed, copied)
+        digest::read(&self.gpu, hashed, copied)
     }
 }

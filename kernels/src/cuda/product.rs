@@ -6,10 +6,9 @@
 
 use super::Gpu;
 use super::arguments::{Address, Divisor, mirrored};
-use super::tiles::Tile;
 use crate::Result;
 
-/// The most phases in one launch: those of a stride of 2 along both axes.
+/// The maximum number of phases in one launch: those of a stride of 2 along both axes.
 pub const PHASES: usize = 4;
 
 mirrored! {
@@ -134,18 +133,8 @@ impl Product {
         self.tasks(phase) * self.rows as usize * phase.columns.len as usize
     }
 
-    /// `tensors` are the left operand, the right, the rows' biases or null, and the output.
-    pub fn launch(mut self, gpu: &Gpu, tensors: [Address; 4]) -> Result<()> {
-        if let Some(tile) = Tile::choose(&self, gpu.context.multiprocessors) {
-            let blocks = self.place_phases(|product, phase| tile.blocks(product, phase));
-            return gpu.launch_blocks(tile.kernel, blocks, tile.threads, &[&tensors, &self]);
-        }
-        let threads = self.place_phases(Self::results);
-        gpu.launch_threads("product_direct", threads, &[&tensors, &self, &(threads as u32)])
-    }
-
     /// Gives each phase in turn `size` blocks or threads, and returns their total.
-    fn place_phases(&mut self, size: impl Fn(&Self, &Phase) -> usize) -> usize {
+    pub fn place_phases(&mut self, size: impl Fn(&Self, &Phase) -> usize) -> usize {
         let mut total = 0;
         for index in 0..PHASES {
             self.phases[index].first = total as u32;
@@ -156,12 +145,12 @@ impl Product {
 }
 
 /// How many nodes `join_leaves` joins into one.
-const FAN: usize = 32;
+const FAN_IN: usize = 32;
 
 /// Sums `[outer][count][width]` over `count`, by the tree of [`crate::order`].
 pub fn join(gpu: &Gpu, nodes: Address, shape: [usize; 3], output: Address) -> Result<()> {
     let [outer, count, width] = shape;
-    let joined = count.div_ceil(FAN);
+    let joined = count.div_ceil(FAN_IN);
     let len = outer * joined * width;
     let launch = |to: Address| {
         let sizes = [joined, width].map(Divisor::new);

@@ -1,7 +1,7 @@
-//! The shipped PTX, which the driver compiles for its GPU, and launches of its kernels.
+//! The shipped PTX, which the driver compiles for its GPU.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString};
 use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::Arc;
 
@@ -11,15 +11,8 @@ use cudarc::driver::sys::CUjit_option::{
     CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
 };
 
-use super::Gpu;
-use super::arguments::Argument;
 use super::context::Context;
 use crate::{Error, Result};
-
-pub const WARP: usize = 32;
-
-/// The largest block that the kernels are compiled for.
-pub const THREADS: usize = 256;
 
 macro_rules! ptx {
     ($($name:literal),*) => {
@@ -29,11 +22,6 @@ macro_rules! ptx {
 
 /// Each ends with the zero byte that the driver looks for.
 const MODULES: [&str; 7] = ptx!("digest", "elementwise", "loss", "norm", "pool", "product", "sums");
-
-/// The keys of `cuLaunchKernel`'s last parameter, from `cuda.h`.
-const END: *mut c_void = null_mut();
-const BUFFER_POINTER: *mut c_void = without_provenance_mut(1);
-const BUFFER_SIZE: *mut c_void = without_provenance_mut(2);
 
 /// Every kernel, loaded on one GPU.
 pub struct Program {
@@ -64,6 +52,10 @@ impl Program {
             }
         }
         Ok(program)
+    }
+
+    pub fn kernel(&self, name: &str) -> sys::CUfunction {
+        self.kernels[name]
     }
 }
 
@@ -99,52 +91,5 @@ impl Drop for Program {
             // SAFETY: none of its kernels is running, and none will be launched.
             let _ = self.context.call("unload the kernels", || unsafe { module::unload(module) });
         }
-    }
-}
-
-impl Gpu {
-    /// Launches at least `threads` threads, of a kernel that ignores those beyond them.
-    pub(super) fn launch_threads(
-        &self,
-        name: &str,
-        threads: usize,
-        arguments: &[&dyn Argument],
-    ) -> Result<()> {
-        let size = threads.next_multiple_of(WARP).min(THREADS);
-        self.launch_blocks(name, threads.div_ceil(size), size, arguments)
-    }
-
-    /// Launches a kernel whose threads each take four of `len` elements. Its last parameter is `len`.
-    pub(super) fn launch_fours(
-        &self,
-        name: &str,
-        len: usize,
-        arguments: &[&dyn Argument],
-    ) -> Result<()> {
-        self.launch_threads(name, len.div_ceil(4), &[&arguments, &(len as u32)])
-    }
-
-    /// The arguments travel as one buffer, so that the stand-in can check their size. A real driver
-    /// refuses a size that counts padding after the last.
-    pub(super) fn launch_blocks(
-        &self,
-        name: &str,
-        blocks: usize,
-        threads: usize,
-        arguments: &[&dyn Argument],
-    ) -> Result<()> {
-        self.check_size(blocks * threads)?;
-        let mut words = Vec::with_capacity(64);
-        arguments.pack(&mut words);
-        let mut bytes = size_of_val(&words[..]);
-        let mut extra =
-            [BUFFER_POINTER, words.as_mut_ptr().cast(), BUFFER_SIZE, (&raw mut bytes).cast(), END];
-        let (kernel, stream) = (self.program.kernels[name], self.context.stream);
-        let (blocks, threads, extra) = (blocks as u32, threads as u32, extra.as_mut_ptr());
-        // SAFETY: the handles are alive, and the driver copies the arguments before it returns.
-        self.context.call(format_args!("run kernel {name}"), || unsafe {
-            sys::cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, stream, null_mut(), extra)
-                .result()
-        })
     }
 }

@@ -3,7 +3,10 @@
 //! A result is one chain, so the choice changes no bit. For the same reason a product cannot be
 //! split along its terms, and only a smaller tile gives it more blocks.
 
+use super::Gpu;
+use super::arguments::Address;
 use super::product::{Phase, Product};
+use crate::Result;
 
 /// A tiled kernel of `product.cu`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,8 +28,21 @@ const TILES: [Tile; 6] = [
     Tile { kernel: "product_16x16", rows: 16, columns: 16, threads: 64, cost: 32 },
 ];
 
-/// Where the smallest tiles would be emptier than one part in this, each result gets a thread.
-const SPARSEST: usize = 4;
+/// Where less than 1 / `MAX_SPARSITY` of the smallest tiles would be used, each result gets a
+/// thread.
+const MAX_SPARSITY: usize = 4;
+
+impl Product {
+    /// `tensors` are the left operand, the right, the rows' biases or null, and the output.
+    pub fn launch(mut self, gpu: &Gpu, tensors: [Address; 4]) -> Result<()> {
+        if let Some(tile) = Tile::choose(&self, gpu.context.multiprocessors) {
+            let blocks = self.place_phases(|product, phase| tile.blocks(product, phase));
+            return gpu.launch_blocks(tile.kernel, blocks, tile.threads, &[&tensors, &self]);
+        }
+        let threads = self.place_phases(Self::results);
+        gpu.launch_threads("product_direct", threads, &[&tensors, &self, &(threads as u32)])
+    }
+}
 
 impl Tile {
     /// The cheapest tile that gives each multiprocessor a block, or else the one that comes closest.
@@ -37,7 +53,7 @@ impl Tile {
         let blocks = |tile: &Self| phases().map(|phase| tile.blocks(product, phase)).sum::<usize>();
         let results: usize = phases().map(|phase| product.results(phase)).sum();
         let [.., smallest] = TILES;
-        if results == 0 || blocks(&smallest) * smallest.area() > SPARSEST * results {
+        if results == 0 || blocks(&smallest) * smallest.area() > MAX_SPARSITY * results {
             return None;
         }
         TILES.into_iter().min_by_key(|tile| {

@@ -4,6 +4,7 @@ use crate::math::{round_to_f16, sigmoid};
 
 /// A floating-point type narrower than `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Precision {
     /// IEEE half precision.
     F16,
@@ -13,6 +14,7 @@ pub enum Precision {
 
 /// A function of one input `a`, or of two, `a` and `b`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Map {
     /// `a` where it is positive or NaN, else +0.
     Relu,
@@ -44,7 +46,7 @@ pub enum Map {
     Divide,
     /// The two inputs, each times its constant, added.
     Blend(f32, f32),
-    /// `a` moved this share of the way to `b`.
+    /// a + (b − a) times a constant, as in `torch.lerp`.
     Lerp(f32),
 }
 

@@ -3,18 +3,22 @@
 mod map;
 mod shapes;
 mod update;
+mod validate;
 
 pub use map::{Map, Precision};
 pub use shapes::{Conv, Groups, Planes, Pool, Window};
 pub use update::{Method, Update};
 
+use crate::{Error, Result};
+
 /// An operation and its shapes. Each variant's comment reads *inputs → outputs*.
 ///
-/// BatchNorm comes whole, for groups that lie on one device, and in stages, between which the
-/// devices that share a group exchange sums. Both give the same bits. Its `relu` joins a following
-/// ReLU to the same pass, forward and backward, and changes no bit either.
+/// BatchNorm is one kernel for groups that are on one device. It also comes in stages, between
+/// which the devices that share a group exchange sums. Both give the same bits. Its `relu` fuses a
+/// following ReLU into the same pass, forward and backward, and changes no bit either.
 #[derive(Clone, Debug, PartialEq)]
 #[expect(missing_docs, reason = "each variant's comment covers its fields")]
+#[non_exhaustive]
 pub enum Kernel {
     /// `a`, and `b` for a function of two → the results.
     Map { map: Map, len: usize },
@@ -36,9 +40,9 @@ pub enum Kernel {
     ConvInputGradient(Conv),
     /// `dy`, `x` → the weights' gradient.
     ConvWeightGradient(Conv),
-    /// `x` → `y`, and each winner's place in its window.
+    /// `x` → `y`, and the index of each maximum in its window.
     MaxPool(Pool),
-    /// `dy`, the winners → `dx`.
+    /// `dy`, those indices → `dx`.
     MaxPoolBackward(Pool),
     /// Logits, labels, each sample's weight → each sample's loss, 1 where its first largest logit
     /// is the label's and else 0, and the logits' gradient.
@@ -89,7 +93,41 @@ impl Kernel {
         }
     }
 
-    /// The length of each input, and of each output. No length is zero.
+    /// Refuses shapes that are empty, overflow or do not fit together, and rows outside a table.
+    /// [`Device::launch`](crate::Device::launch) calls this first, on every device.
+    pub fn validate(&self) -> Result<()> {
+        let checked = match self {
+            Kernel::Map { len, .. } | Kernel::Update { len, .. } => validate::shape(&[*len]),
+            Kernel::Gather { rows, table_rows, width } => {
+                validate::gather(rows, *table_rows, *width)
+            }
+            Kernel::Spread { planes, size } | Kernel::ScalePlanes { planes, size } => {
+                validate::shape(&[*planes, *size])
+            }
+            Kernel::Sum(planes)
+            | Kernel::Dot(planes)
+            | Kernel::Normalize { planes, .. }
+            | Kernel::NormalizeSums { planes, .. }
+            | Kernel::NormalizeBackward { planes, .. } => validate::planes(*planes),
+            Kernel::Conv { conv, .. }
+            | Kernel::ConvInputGradient(conv)
+            | Kernel::ConvWeightGradient(conv) => validate::conv(conv),
+            Kernel::MaxPool(pool) | Kernel::MaxPoolBackward(pool) => validate::pool(pool),
+            Kernel::CrossEntropy { samples, classes } => validate::shape(&[*samples, *classes]),
+            Kernel::BatchNorm { groups, .. } | Kernel::BatchNormBackward { groups, .. } => {
+                validate::groups(groups)
+            }
+            Kernel::Moments(planes) => {
+                validate::planes(*planes).and(validate::shape(&[planes.channels, 4]))
+            }
+            Kernel::JoinMoments { channels } | Kernel::Statistics { channels, .. } => {
+                validate::shape(&[*channels, 4])
+            }
+        };
+        checked.map_err(|reason| Error::InvalidKernel { kernel: self.name(), reason })
+    }
+
+    /// The length of each input, and of each output, of a [valid](Self::validate) kernel.
     pub fn signature(&self) -> (Vec<usize>, Vec<usize>) {
         let batches_then_channels = |planes: &Planes, batches: usize, channels: usize| {
             [vec![planes.elements(); batches], vec![planes.channels; channels]].concat()

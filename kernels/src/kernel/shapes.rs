@@ -25,7 +25,7 @@ impl Planes {
     }
 }
 
-/// A batch cut into runs of neighbouring samples, each normalised by its own statistics.
+/// A batch split into groups of consecutive samples, each normalised by its own statistics.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Groups {
     /// Samples in each group; none is zero.
@@ -86,7 +86,7 @@ impl Window {
         self.output().iter().product()
     }
 
-    /// Elements in the window.
+    /// Elements in the window. Each is called a *tap*.
     pub fn taps(&self) -> usize {
         self.kernel[0] * self.kernel[1]
     }

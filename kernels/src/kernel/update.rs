@@ -2,12 +2,12 @@
 
 use crate::math::max;
 
-/// An optimizer step, with its scalars worked out on the host.
+/// An optimizer step, with its scalars computed on the host.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Update {
     /// The learning rate, over the first moment's bias correction where there is one.
     pub rate: f32,
-    /// The share of the parameter added to the gradient. Zero adds nothing, not 0 · ∞.
+    /// The fraction of the parameter that is added to the gradient. Zero adds nothing, not 0 · ∞.
     pub weight_decay: f32,
     /// What the parameter is first multiplied by: AdamW's decay, and 1 otherwise.
     pub shrink: f32,
@@ -18,6 +18,7 @@ pub struct Update {
 /// An optimizer's rule. A `gain` is one minus the matching decay, subtracted in `f64`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[expect(missing_docs, reason = "the fields are PyTorch's hyperparameters")]
+#[non_exhaustive]
 pub enum Method {
     /// No slots.
     Sgd,
@@ -32,8 +33,12 @@ pub enum Method {
 }
 
 impl Update {
-    /// The most tensors of state that a method keeps for a parameter.
-    pub const MOST_SLOTS: usize = 3;
+    /// The maximum number of tensors of state that a method keeps for a parameter.
+    pub const MAX_SLOTS: usize = 3;
+
+    /// The released name of [`MAX_SLOTS`](Self::MAX_SLOTS).
+    #[deprecated = "use `MAX_SLOTS`"]
+    pub const MOST_SLOTS: usize = Self::MAX_SLOTS;
 
     /// How many tensors of state this method keeps for a parameter.
     pub fn slots(&self) -> usize {
@@ -48,9 +53,9 @@ impl Update {
         }
     }
 
-    /// Returns the new parameter, and moves its slots.
+    /// Returns the new parameter, and updates its slots.
     #[inline(always)]
-    pub fn apply(&self, parameter: f32, gradient: f32, slots: &mut [f32; Self::MOST_SLOTS]) -> f32 {
+    pub fn apply(&self, parameter: f32, gradient: f32, slots: &mut [f32; Self::MAX_SLOTS]) -> f32 {
         let g = if self.weight_decay == 0.0 {
             gradient
         } else {

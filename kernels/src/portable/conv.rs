@@ -25,7 +25,7 @@ pub fn source(window: &Window, place: usize, tap: usize) -> Option<usize> {
     Some(along(0)? * window.input[1] + along(1)?)
 }
 
-/// The element of `x` that an output channel's `weight`th weight meets at `place`.
+/// The element of `x` that an output channel's `weight`th weight multiplies at `place`.
 fn input(conv: &Conv, x: &[f32], sample: usize, output: usize, weight: usize, place: usize) -> f32 {
     let group = output / (conv.outputs / conv.groups);
     let channel = group * (conv.inputs / conv.groups) + weight / conv.window.taps();

@@ -1,4 +1,4 @@
-//! Kernels in which no element meets another.
+//! Element-wise kernels.
 
 use crate::Update;
 

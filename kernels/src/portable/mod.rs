@@ -1,4 +1,4 @@
-//! The definition of every kernel: one thread, no vector instructions, and no thought for speed.
+//! The definition of every kernel: one thread, no vector instructions, and no optimisation.
 
 mod conv;
 mod elementwise;
@@ -7,11 +7,20 @@ pub(crate) mod norm;
 mod pool;
 mod sums;
 
+use std::sync::Arc;
+
 use crate::device::{Backend, Memory, View};
-use crate::{DeviceKind, Kernel, Result, digest};
+use crate::{Device, DeviceKind, Kernel, Result, digest};
 use norm::Affine;
 
-pub(crate) struct Portable;
+impl Device {
+    /// The plain, slow implementation that defines every result.
+    pub fn portable() -> Self {
+        Self(Arc::new(Portable))
+    }
+}
+
+struct Portable;
 
 fn values<'a>(view: &View<'a>) -> Result<&'a [f32]> {
     Ok(&view.memory::<Vec<f32>>()?[view.range.clone()])

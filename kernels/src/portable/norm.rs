@@ -44,7 +44,7 @@ impl Affine {
         if self.relu { Map::Relu.apply(y, 0.0) } else { y }
     }
 
-    /// The gradient as it arrives from behind the ReLU, if there is one.
+    /// The gradient after the backward pass of the ReLU, if there is one.
     #[inline(always)]
     pub fn arriving(&self, dy: f32, x: f32) -> f32 {
         if self.relu { Map::ReluBackward.apply(dy, self.output(x)) } else { dy }

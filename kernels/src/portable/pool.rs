@@ -1,4 +1,5 @@
-//! Max pooling. Padding never wins; of equal elements the first does, and of NaNs the last.
+//! Max pooling. Padding is never chosen. Of equal elements the first is chosen, and of NaNs the
+//! last.
 
 use super::conv::source;
 use crate::Pool;
@@ -18,7 +19,8 @@ pub fn forward(pool: &Pool, x: &[f32]) -> [Vec<f32>; 2] {
     [values, taps]
 }
 
-/// Each input adds, from +0, the gradients of the windows that it won, in the outputs' order.
+/// Each input adds, from +0, the gradients of the windows whose maximum it is, in the outputs'
+/// order.
 pub fn backward(pool: &Pool, dy: &[f32], winners: &[f32]) -> Vec<f32> {
     let (window, size) = (&pool.window, pool.window.output_size());
     let mut dx = vec![0.0; pool.planes * window.input_size()];

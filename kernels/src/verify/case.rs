@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use super::dice::{Dice, Flavour};
 use super::kernels::GENERATORS;
+use super::random::{Distribution, Random};
 use super::{compare, diverged};
 use crate::portable::{self, norm};
 use crate::{Device, Divergence, Kernel, Result, Tensor, digest};
@@ -12,41 +12,41 @@ use crate::{Device, Divergence, Kernel, Result, Tensor, digest};
 #[derive(Clone)]
 pub struct Case {
     kernel: Kernel,
-    flavour: Flavour,
+    distribution: Distribution,
     inputs: Vec<Vec<f32>>,
     /// How far into its allocation each input begins.
     offsets: Vec<usize>,
     /// Whether an element-wise kernel runs beside others.
-    in_company: bool,
-    /// The portable outputs, worked out once for all devices.
+    with_others: bool,
+    /// The portable outputs, computed once for all devices.
     expected: OnceLock<Vec<Vec<f32>>>,
 }
 
 impl Case {
     /// A case of any kernel.
     pub fn random(seed: u64) -> Self {
-        let mut dice = Dice::new(seed, 0);
-        let (_, generate) = dice.pick(&GENERATORS);
-        Self::of(generate(&mut dice), seed)
+        let mut rng = Random::new(seed, 0);
+        let (_, generate) = rng.pick(&GENERATORS);
+        Self::of(generate(&mut rng), seed)
     }
 
     /// A case of the kernel with one of the [`names`](super::names).
     pub fn named(name: &str, seed: u64) -> Option<Self> {
         let (_, generate) = GENERATORS.iter().find(|(known, _)| *known == name)?;
-        Some(Self::of(generate(&mut Dice::new(seed, 0)), seed))
+        Some(Self::of(generate(&mut Random::new(seed, 0)), seed))
     }
 
     /// A case of this very kernel.
     pub fn of(kernel: Kernel, seed: u64) -> Self {
-        let mut dice = Dice::new(seed, 1);
-        let flavour = dice.flavour();
+        let mut rng = Random::new(seed, 1);
+        let distribution = rng.distribution();
         let (lengths, _) = kernel.signature();
-        let mut inputs: Vec<_> = lengths.iter().map(|&len| dice.values(flavour, len)).collect();
-        make_valid(&kernel, &mut inputs, &mut dice);
-        let sliced = dice.one_in(3);
-        let offsets = lengths.iter().map(|_| if sliced { dice.within(0..=5) } else { 0 }).collect();
-        let in_company = seed % 2 == 1;
-        Self { kernel, flavour, inputs, offsets, in_company, expected: OnceLock::new() }
+        let mut inputs: Vec<_> = lengths.iter().map(|&len| rng.values(distribution, len)).collect();
+        make_valid(&kernel, &mut inputs, &mut rng);
+        let sliced = rng.one_in(3);
+        let offsets = lengths.iter().map(|_| if sliced { rng.within(0..=5) } else { 0 }).collect();
+        let with_others = seed % 2 == 1;
+        Self { kernel, distribution, inputs, offsets, with_others, expected: OnceLock::new() }
     }
 
     /// What it runs.
@@ -54,7 +54,8 @@ impl Case {
         &self.kernel
     }
 
-    /// Its inputs on `device`. A slice lies between NaNs, which spoil whatever reads past it.
+    /// Its inputs on `device`. A slice lies between NaNs, so that a read past its ends changes the
+    /// result.
     pub fn upload(&self, device: &Device) -> Result<Vec<Tensor>> {
         let upload = |(values, &offset): (&Vec<f32>, &usize)| {
             let margin = vec![f32::NAN; offset];
@@ -71,10 +72,10 @@ impl Case {
     pub fn check(&self, device: &Device) -> Result<()> {
         let inputs = self.upload(device)?;
         let outputs = device.launch(&self.kernel, &inputs.iter().collect::<Vec<_>>())?;
-        let beginnings = self.launch_on_beginnings(device, &inputs)?;
+        let prefixes = self.launch_on_prefixes(device, &inputs)?;
         let values: Vec<&[f32]> = self.inputs.iter().map(Vec::as_slice).collect();
         let expected = self.expected.get_or_init(|| portable::run(&self.kernel, &values));
-        for outputs in [&outputs].into_iter().chain(&beginnings) {
+        for outputs in [&outputs].into_iter().chain(&prefixes) {
             for (output, (expected, found)) in expected.iter().zip(outputs).enumerate() {
                 compare(&self.kernel, output, &expected[..found.len()], found)?;
             }
@@ -91,7 +92,7 @@ impl Case {
 
     /// For half the element-wise cases, the outputs for the first few elements, and for the first
     /// third. A GPU runs these in one launch with the case itself.
-    fn launch_on_beginnings(&self, device: &Device, inputs: &[Tensor]) -> Result<Vec<Vec<Tensor>>> {
+    fn launch_on_prefixes(&self, device: &Device, inputs: &[Tensor]) -> Result<Vec<Vec<Tensor>>> {
         let whole = inputs[0].len();
         let launch = |len: usize| {
             let kernel = match self.kernel {
@@ -100,23 +101,23 @@ impl Case {
                 _ => return None,
             };
             let inputs = Vec::from_iter(inputs.iter().map(|input| input.slice(0..len)));
-            self.in_company.then(|| device.launch(&kernel, &Vec::from_iter(&inputs)))
+            self.with_others.then(|| device.launch(&kernel, &Vec::from_iter(&inputs)))
         };
         [whole.min(3), whole.div_ceil(3)].into_iter().filter_map(launch).collect()
     }
 }
 
-/// Gives the inputs that are not plain numbers a meaning, and keeps most square roots real.
-fn make_valid(kernel: &Kernel, inputs: &mut [Vec<f32>], dice: &mut Dice) {
+/// Makes labels, indices and moments valid, and keeps most square roots real.
+fn make_valid(kernel: &Kernel, inputs: &mut [Vec<f32>], rng: &mut Random) {
     let mut indices = |values: &mut [f32], count: usize| {
-        values.fill_with(|| dice.within(0..=count - 1) as f32);
+        values.fill_with(|| rng.within(0..=count - 1) as f32);
     };
     match *kernel {
         Kernel::CrossEntropy { classes, .. } => indices(&mut inputs[1], classes),
         Kernel::MaxPoolBackward(pool) => indices(&mut inputs[1], pool.window.taps()),
         Kernel::JoinMoments { .. } => inputs.iter_mut().for_each(|input| to_moments(input, 77)),
         Kernel::Statistics { count, .. } => to_moments(&mut inputs[0], count),
-        Kernel::Update { .. } if !dice.one_in(4) => {
+        Kernel::Update { .. } if !rng.one_in(4) => {
             inputs[2..].iter_mut().flatten().for_each(|slot| *slot = slot.abs());
         }
         _ => {}
@@ -134,8 +135,8 @@ fn to_moments(values: &mut [f32], count: usize) {
 
 impl std::fmt::Debug for Case {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { kernel, flavour, offsets, .. } = self;
-        write!(formatter, "{kernel:?} on {flavour:?} values at offsets {offsets:?}")
+        let Self { kernel, distribution, offsets, .. } = self;
+        write!(formatter, "{kernel:?} on {distribution:?} values at offsets {offsets:?}")
     }
 }
 

@@ -1,8 +1,8 @@
-//! Holds a device to the portable one's bits.
+//! Checks that a device gives the same bits as the portable one.
 
 mod case;
-mod dice;
 mod kernels;
+mod random;
 mod shadow;
 mod suite;
 
@@ -47,8 +47,8 @@ fn output_names(kernel: &Kernel) -> &'static [&'static str] {
         ConvWeightGradient(_) => &["the weights' gradient"],
         Update { .. } => &["the parameter", "its first slot", "its second slot", "its third slot"],
         Sum(_) | Dot(_) => &["the sums"],
-        MaxPool(_) => &["y", "the winners"],
-        CrossEntropy { .. } => &["the losses", "the hits", "the logits' gradient"],
+        MaxPool(_) => &["y", "the indices"],
+        CrossEntropy { .. } => &["the losses", "the correct predictions", "the logits' gradient"],
         BatchNorm { .. } => &["y", "the means", "the variances", "the inverse deviations"],
         BatchNormBackward { .. } => &["dx", "the weight's gradient", "the bias's gradient"],
         Moments(_) | JoinMoments { .. } => &["the moments"],

@@ -54,7 +54,7 @@ impl Shadowed {
         Ok([run(&self.0[0], &side(views, 0)?)?, run(&self.0[1], &side(views, 1)?)?])
     }
 
-    /// Checks a copy at once, or the next kernel to read it would be blamed.
+    /// Checks a copy at once, or the error would name the next kernel that reads it.
     fn copied(&self, pair: Pair) -> Result<Memory> {
         let [found, expected] = [pair[0].download()?, pair[1].download()?];
         match difference("the copy", [&found, &expected], digest::canonical) {

@@ -1,15 +1,16 @@
 //! The cases that a device passes before it is trusted.
 
-use super::dice::{Dice, Flavour};
+use super::random::{Distribution, Random};
 use super::{Case, names};
 use crate::{Conv, Device, Error, Groups, Kernel, Map, Method, Planes, Result, Update, Window};
 
-/// Two cases of each kernel, which take a moment.
+/// Two cases of each kernel, which are quick to run.
 pub fn quick_cases() -> impl Iterator<Item = Case> {
     names().flat_map(|name| (0..2).filter_map(move |seed| Case::named(name, seed)))
 }
 
-/// Many cases of the kernel with one of the [`names`], among them those that chance would miss.
+/// Many cases of the kernel with one of the [`names`], including those that random choice would
+/// miss.
 pub fn thorough_cases(name: &str) -> impl Iterator<Item = Case> {
     // These two are many functions in one.
     let count = if matches!(name, "map" | "update") { 80 } else { 20 };
@@ -89,9 +90,9 @@ fn rare_kernels() -> impl Iterator<Item = Kernel> {
 }
 
 /// Copies results from one device to another, alone and several together. Each source is freed, and
-/// its memory wanted again, as soon as its copy has been started.
+/// its memory allocated again, as soon as its copy has been started.
 pub fn check_copies(from: &Device, to: &Device) -> Result<()> {
-    let values = Dice::new(0, 0).values(Flavour::Ordinary, 100_003);
+    let values = Random::new(0, 0).values(Distribution::Ordinary, 100_003);
     let source = from.upload(&values)?;
     let rounds: [&[(f32, usize)]; 3] =
         [&[(2.0, 100_003)], &[(3.0, 100_003), (5.0, 2), (7.0, 4100)], &[(11.0, 100_002)]];

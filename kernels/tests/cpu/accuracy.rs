@@ -102,7 +102,7 @@ fn convolution_and_its_gradients_match_f64() {
         (run(Kernel::ConvInputGradient(conv), &[&dy, &weights]), dx),
         (run(Kernel::ConvWeightGradient(conv), &[&dy, &x]), dweights),
     ] {
-        let largest = expected.iter().fold(0.0, |most, value| value.abs().max(most));
+        let largest = expected.iter().fold(0.0, |limit, value| value.abs().max(limit));
         assert_abs_diff_eq!(wide(&found)[..], expected[..], epsilon = 2e-6 * largest);
     }
 }

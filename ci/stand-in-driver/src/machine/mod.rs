@@ -17,10 +17,10 @@ use shared::Shared;
 use warp::Warp;
 
 /// CUDA's limits, on every device from compute capability 7.5 on.
-const MOST_BLOCKS: usize = (1 << 31) - 1;
-const MOST_THREADS: usize = 1024;
-const MOST_SHARED_BYTES: usize = 48 << 10;
-const MOST_ARGUMENT_BYTES: usize = 4096;
+const MAX_BLOCKS: usize = (1 << 31) - 1;
+const MAX_THREADS: usize = 1024;
+const MAX_SHARED_BYTES: usize = 48 << 10;
+const MAX_ARGUMENT_BYTES: usize = 4096;
 
 pub struct Launch<'a> {
     pub function: &'a Function,
@@ -47,12 +47,16 @@ pub struct Machine {
 impl Launch<'_> {
     fn check_size(&self) -> Result {
         let Self { function, blocks, threads, .. } = *self;
-        let most = function.most_threads.unwrap_or(MOST_THREADS).min(MOST_THREADS);
-        require!((1..=MOST_BLOCKS).contains(&blocks), LaunchSize, "a grid of {blocks} blocks");
-        require!((1..=most).contains(&threads), LaunchSize, "{threads} threads, of {most} allowed");
+        let limit = function.most_threads.unwrap_or(MAX_THREADS).min(MAX_THREADS);
+        require!((1..=MAX_BLOCKS).contains(&blocks), LaunchSize, "a grid of {blocks} blocks");
+        require!(
+            (1..=limit).contains(&threads),
+            LaunchSize,
+            "{threads} threads, of {limit} allowed"
+        );
         let (shared, arguments) = (function.shared_bytes, function.argument_bytes);
-        require!(shared <= MOST_SHARED_BYTES, LaunchSize, "{shared} bytes of shared memory");
-        require!(arguments <= MOST_ARGUMENT_BYTES, LaunchSize, "{arguments} bytes of parameters");
+        require!(shared <= MAX_SHARED_BYTES, LaunchSize, "{shared} bytes of shared memory");
+        require!(arguments <= MAX_ARGUMENT_BYTES, LaunchSize, "{arguments} bytes of parameters");
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! A block's shared memory, in which two threads may meet only across a barrier.
+//! A block's shared memory, in which two threads may use one word only with a barrier between.
 
 use crate::memory::WORD;
 use crate::trap::{Result, require};
@@ -31,7 +31,7 @@ impl Shared {
         self.phase += 1;
     }
 
-    /// Threads of one warp get no favour: since Volta they need not run in step.
+    /// This holds within a warp too: since Volta, its threads need not run in lockstep.
     #[inline(always)]
     fn cell(&mut self, thread: u16, word: usize) -> Result<&mut Cell> {
         let (phase, size) = (self.phase, self.cells.len());

@@ -1,4 +1,4 @@
-//! A warp's way through a kernel. Threads that branch apart run in turn, the earliest first, and
+//! How a warp runs a kernel. Threads that diverge run in turn, the earliest first, and
 //! merge again where they meet.
 
 use super::Block;
@@ -19,7 +19,7 @@ struct Group {
 
 #[derive(Default)]
 pub struct Warp {
-    /// Kept from launch to launch, so a register that is read too early holds rubbish.
+    /// Kept from launch to launch, so a register that is read too early holds an old value.
     pub registers: Vec<Row>,
     first_thread: usize,
     threads: Mask,

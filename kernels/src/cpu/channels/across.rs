@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
+use super::Bundle;
+use super::formula::{Formula, Terms};
 use super::mapper::Mapper;
 use super::row::{Constants, Row};
-use super::{Bundle, Formula, Terms};
 use crate::cpu::buffer::LINE;
 use crate::cpu::simd::{Lanes, Vector, inlined, prefetch};
 use crate::cpu::threads::Span;
@@ -44,8 +45,8 @@ pub fn sums<V: Vector, S: Lanes, const K: usize, const N: usize>(
         V::enable(
             #[inline(always)]
             || {
-                // No processor foresees a walk down the columns, so ask for the next leaf meanwhile,
-                // in the order of its addresses.
+                // No processor predicts reads down the columns, so prefetch the next leaf
+                // meanwhile, in the order of its addresses.
                 let (mut next_run, mut next) = (start + samples * stride, 0);
                 let mut columns = inlined(
                     #[inline(always)]

@@ -2,9 +2,10 @@
 
 use std::ops::Add;
 
+use super::Bundle;
+use super::formula::{Formula, Terms};
 use super::mapper::Mapper;
 use super::row::{Constants, Row, splat};
-use super::{Bundle, Formula, Terms};
 use crate::cpu::buffer::LINE;
 use crate::cpu::simd::{Lanes, Vector, inlined, prefetch};
 use crate::cpu::threads::Span;
@@ -68,7 +69,7 @@ unsafe fn leaf<V: Vector, S: Lanes, const K: usize, const N: usize>(
     let ([a, b], wanted) = (bundle.inputs.map(<[f32]>::as_ptr), bundle.wanted_after_sums);
     let (whole, rest) = (len - len % LANES, len % LANES);
     let stride = bundle.planes.channels * bundle.planes.size;
-    // SAFETY: the caller vouches for these elements.
+    // SAFETY: the caller guarantees that these elements are valid.
     unsafe {
         let repeated = constants.map(|constant| [constant; LANES]);
         let of_rest = Constants::load(repeated.each_ref().map(|lanes| lanes.as_ptr()), rest);

@@ -1,30 +1,25 @@
-//! Cutting a batch into bundles, and the two passes over one.
-//!
-//! Memory is the limit, so each pass asks for what the next will need: the sums for the output's
-//! lines, and the map for the next bundle's inputs.
+//! Cutting a batch into bundles.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::mapper::Mapper;
-use super::{Formula, Terms, across, along};
 use crate::cpu::buffer::LINE;
-use crate::cpu::simd::{Lanes, MOST_LANES, Vector};
-use crate::cpu::threads::{self, Shared, Span, Tree};
+use crate::cpu::simd::{MAX_LANES, Vector};
+use crate::cpu::threads::{self, Shared};
 use crate::cpu::{Buffer, Cpu};
-use crate::order::Leaves;
 use crate::{Groups, Planes, Result};
 
 /// Elements in a bundle of large planes: two of them, each with an output, fit a core's L2.
 const BUNDLE: usize = 16 << 10;
-/// The most elements in a bundle whose successor is worth fetching.
-const WORTH_FETCHING: usize = 128 << 10;
+/// The maximum number of elements in a bundle whose successor is worth fetching.
+const MAX_PREFETCHED: usize = 128 << 10;
 /// How far ahead a pass fetches what it will soon need itself.
-const NEAR: usize = 32 * LINE;
+const PREFETCH_DISTANCE: usize = 32 * LINE;
 /// Elements of one sample in a bundle of small planes, whose constants fit L1.
 const RUN: usize = 512;
-/// The fewest elements in an output that is written past the cache, which it would only empty.
-const STREAMED: usize = 3 << 20;
+/// The minimum number of elements in an output that is written past the cache, which it would only
+/// empty.
+const MIN_STREAMED: usize = 3 << 20;
 
 /// The inputs of a kernel, and their shape.
 #[derive(Clone, Copy)]
@@ -54,21 +49,21 @@ impl<'a> Batch<'a> {
         body: &(dyn Fn(&Bundle<V>, &[Shared; N]) + Sync),
     ) -> Result<[Buffer; N]> {
         let Self { whole, groups, inputs } = self;
-        // Every `unsafe` of a bundle rests on these two.
+        // Every `unsafe` of a bundle relies on these two checks.
         assert_eq!(cpu.level.name(), V::NAME);
         assert_eq!(inputs.map(<[f32]>::len), [whole.elements(); 2]);
 
         let mut buffers = cpu.store.buffers(lens)?;
         let channel = whole.samples.div_ceil(groups.len()) * whole.size;
-        let most = if whole.size < MOST_LANES { RUN / whole.size } else { BUNDLE / channel };
-        let in_group = whole.channels.div_ceil(most.max(1));
+        let limit = if whole.size < MAX_LANES { RUN / whole.size } else { BUNDLE / channel };
+        let in_group = whole.channels.div_ceil(limit.max(1));
         let width = whole.channels.div_ceil(in_group);
-        let fits = width * channel <= WORTH_FETCHING;
-        let ahead = if fits { width * whole.size } else { NEAR };
+        let fits = width * channel <= MAX_PREFETCHED;
+        let ahead = if fits { width * whole.size } else { PREFETCH_DISTANCE };
         let maps = lens[0] == whole.elements();
-        let streams = maps && lens[0] >= STREAMED && whole.size.is_multiple_of(LINE);
-        let fetched_by_sums = fits && whole.size >= MOST_LANES;
-        let output_ahead = if streams || fetched_by_sums { 0 } else { NEAR };
+        let streams = maps && lens[0] >= MIN_STREAMED && whole.size.is_multiple_of(LINE);
+        let fetched_by_sums = fits && whole.size >= MAX_LANES;
+        let output_ahead = if streams || fetched_by_sums { 0 } else { PREFETCH_DISTANCE };
         let wanted_after_sums = Hint(match (maps && fits, streams) {
             (true, false) => buffers[0].as_ptr().addr(),
             // A stream needs no lines, so ask for those that are being read anyway.
@@ -127,12 +122,12 @@ pub struct Bundle<'a, V> {
     pub channels: Range<usize>,
     /// The channels' places in a table `[groups][channels]`.
     pub entries: Range<usize>,
-    /// As in [`Mapper`].
-    ahead: usize,
-    output_ahead: usize,
+    /// As in [`Mapper`](super::mapper::Mapper).
+    pub(super) ahead: usize,
+    pub(super) output_ahead: usize,
     pub(super) wanted_after_sums: Hint,
     /// Whether the output goes past the cache. Every run then fills whole lines.
-    streams: bool,
+    pub(super) streams: bool,
     vector: PhantomData<V>,
 }
 
@@ -143,83 +138,13 @@ impl<V: Vector> Bundle<'_, V> {
         self.start + (sample * self.planes.channels + self.channels.start) * self.planes.size
     }
 
-    fn has_small_planes(&self) -> bool {
-        self.planes.size < MOST_LANES
-    }
-
-    fn tree<'a, T>(
-        &self,
-        leaf: &'a (dyn Fn(&Span) -> T + Sync),
-        join: &'a (dyn Fn(T, T) -> T + Sync),
-    ) -> Tree<'a, T> {
-        Tree { leaves: Leaves::in_lanes(self.planes.size), cost: self.channels.len(), leaf, join }
-    }
-
-    fn whole(&self) -> Span {
-        Span::whole(self.planes.samples, self.planes.size)
-    }
-
-    /// Each channel's `N` sums of `terms`, in the order of [`Leaves::in_lanes`].
-    pub fn sums<S: Lanes, const K: usize, const N: usize>(
-        &self,
-        constants: [&[f32]; K],
-        terms: impl Terms<V, K, [S; N]>,
-    ) -> [Vec<S::Element>; N] {
-        let join = |mut left: [Vec<S::Element>; N], right: [Vec<S::Element>; N]| {
-            for (left, right) in left.iter_mut().zip(right) {
-                left.iter_mut().zip(right).for_each(|(left, right)| *left = *left + right);
-            }
-            left
-        };
-        if self.has_small_planes() {
-            let constants = across::repeated(constants, self.planes.size);
-            let leaf = |leaf: &Span| across::sums(self, leaf, &constants, terms);
-            self.tree(&leaf, &join).sum(&self.whole())
-        } else {
-            let subtree = |node: &Span| along::sums(self, node, constants, terms);
-            self.tree(&subtree, &join).sum_of_subtrees(&self.whole())
-        }
-    }
-
-    /// Writes `formula` of each element to its place in `output`, which has the batch's shape.
-    ///
-    /// # Safety
-    /// Nothing else may use the bundle's elements of `output` meanwhile.
-    pub unsafe fn map<const K: usize>(
-        &self,
-        constants: [&[f32]; K],
-        output: &Shared,
-        formula: impl Formula<V, K>,
-    ) {
-        let repeated =
-            self.has_small_planes().then(|| across::repeated(constants, self.planes.size));
-        // SAFETY: the caller vouches for the bundle, and the nodes that `Tree` visits are disjoint.
-        let part = |node: &Span| unsafe {
-            let mapper = Mapper {
-                inputs: self.inputs.map(<[f32]>::as_ptr),
-                output: output.pointer(0..self.inputs[0].len()),
-                ahead: self.ahead,
-                output_ahead: self.output_ahead,
-                streams: self.streams,
-            };
-            match &repeated {
-                Some(constants) => across::map(self, node, constants, mapper, formula),
-                None => along::map(self, node, constants, mapper, formula),
-            }
-            if self.streams {
-                V::end_streams();
-            }
-        };
-        self.tree(&part, &|(), ()| ()).sum_of_subtrees(&self.whole());
-    }
-
     /// Writes each channel's `width` values to a table `[groups][channels][width]`.
     ///
     /// # Safety
     /// Nothing else may use the bundle's entries of `table` meanwhile.
     pub unsafe fn record(&self, table: &Shared, values: &[f32]) {
         let width = values.len() / self.entries.len();
-        // SAFETY: the caller vouches for the entries.
+        // SAFETY: the caller has the entries to itself.
         unsafe { table.part(self.entries.start * width..self.entries.end * width) }
             .copy_from_slice(values);
     }

@@ -1,6 +1,6 @@
 //! The innermost loop of a pass that writes an output.
 
-use super::Formula;
+use super::formula::Formula;
 use crate::cpu::buffer::LINE;
 use crate::cpu::simd::{Vector, inlined, prefetch};
 
@@ -45,7 +45,8 @@ impl Mapper {
                 |at| formula(constants(at, V::LANES), V::load(a.add(at)), V::load(b.add(at))),
             );
             // The last vector writes some elements again, since a masked store can be far slower.
-            // It is read first: after the stores, its loads would wait for those at a like address.
+            // It is read first: after the stores, its loads would wait for those at a similar
+            // address.
             let (last, mut at) = (results(len - V::LANES), 0);
             loop {
                 prefetch(a.wrapping_add(at + self.ahead));

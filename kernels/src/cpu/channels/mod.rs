@@ -7,7 +7,9 @@
 mod across;
 mod along;
 mod bundle;
+mod formula;
 mod mapper;
+mod passes;
 mod row;
 
 pub use bundle::{Batch, Bundle};
@@ -15,15 +17,7 @@ pub use bundle::{Batch, Bundle};
 use super::simd::{Vector, with_vector};
 use super::{Buffer, Cpu};
 use crate::{Planes, Result};
-
-/// An output from a channel's `K` constants and each input. Mark it `#[inline(always)]`.
-pub trait Formula<V, const K: usize>: Fn([V; K], V, V) -> V + Copy + Sync {}
-impl<V, const K: usize, F: Fn([V; K], V, V) -> V + Copy + Sync> Formula<V, K> for F {}
-
-/// Sums with the terms added that a channel's `K` constants and each input give. Where all of
-/// those are zero, the terms must be. Mark it `#[inline(always)]`.
-pub trait Terms<V, const K: usize, S>: Fn(S, [V; K], V, V) -> S + Copy + Sync {}
-impl<V, const K: usize, S, F: Fn(S, [V; K], V, V) -> S + Copy + Sync> Terms<V, K, S> for F {}
+use formula::Terms;
 
 /// Each channel's sum of `terms`.
 fn total<V: Vector>(cpu: &Cpu, batch: Batch, terms: impl Terms<V, 0, [V; 1]>) -> Result<Buffer> {

@@ -1,14 +1,14 @@
 //! One row of the order's lanes, held in as many registers as that takes.
 
-use super::Terms;
+use super::formula::Terms;
 use crate::cpu::simd::{Lanes, Vector};
 use crate::order::LANES;
 
-/// The most registers in a row.
-const MOST: usize = LANES / 4;
+/// The maximum number of registers in a row.
+const MAX_REGISTERS: usize = LANES / 4;
 
 /// Each of a formula's `K` constants in every lane of a row.
-pub struct Constants<V, const K: usize>([[V; K]; MOST]);
+pub struct Constants<V, const K: usize>([[V; K]; MAX_REGISTERS]);
 
 impl<V: Vector, const K: usize> Constants<V, K> {
     /// The same constants in every lane.
@@ -17,8 +17,8 @@ impl<V: Vector, const K: usize> Constants<V, K> {
     /// As [`Vector`].
     #[inline(always)]
     pub unsafe fn splat(constants: [f32; K]) -> Self {
-        // SAFETY: the caller vouches for the instructions.
-        Self([unsafe { splat(constants) }; MOST])
+        // SAFETY: the caller guarantees that the processor has the instructions.
+        Self([unsafe { splat(constants) }; MAX_REGISTERS])
     }
 
     /// `count` lanes from each table, and zeros in the others.
@@ -46,7 +46,7 @@ impl<V: Vector, const K: usize> Constants<V, K> {
 /// As [`Vector`].
 #[inline(always)]
 pub unsafe fn splat<V: Vector, const K: usize>(constants: [f32; K]) -> [V; K] {
-    // SAFETY: the caller vouches for the instructions.
+    // SAFETY: the caller guarantees that the processor has the instructions.
     unsafe {
         let mut vectors = [V::splat(0.0); K];
         for (vector, constant) in vectors.iter_mut().zip(constants) {
@@ -57,7 +57,7 @@ pub unsafe fn splat<V: Vector, const K: usize>(constants: [f32; K]) -> [V; K] {
 }
 
 /// `N` sums in each lane. Deterministic because the lanes are the order's own.
-pub struct Row<S, const N: usize>([[S; N]; MOST]);
+pub struct Row<S, const N: usize>([[S; N]; MAX_REGISTERS]);
 
 impl<S: Lanes, const N: usize> Row<S, N> {
     const WIDTH: usize = size_of::<S>() / size_of::<S::Element>();

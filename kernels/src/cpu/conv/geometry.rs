@@ -15,7 +15,7 @@ use crate::Window;
 use crate::cpu::threads::Span;
 
 /// One axis: result `r` and term `t` read element `(r · per_result + t · per_term + shift) / divisor`,
-/// and have nothing to do with each other where that is not whole.
+/// and read nothing where that is not an integer.
 #[derive(Clone, Copy)]
 pub struct Axis {
     pub results: usize,

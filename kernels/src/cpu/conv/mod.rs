@@ -27,9 +27,9 @@ const RESULTS: usize = 1024;
 const WEIGHTS: usize = 2048;
 /// Multiply-adds that take as long as one element's trip through the cache.
 const PRODUCTS_PER_COST: usize = 8;
-/// The fewest inputs in a group for which a weight gradient repays skipping the padding, which
-/// makes each tap a class of its own.
-const WORTH_SKIPPING: usize = 16;
+/// The minimum number of inputs in a group for which a weight gradient saves time by skipping the
+/// padding, which makes each tap a class of its own.
+const MIN_INPUTS_TO_SKIP: usize = 16;
 
 /// A tensor that is read in place, and how.
 struct Source<'a> {
@@ -48,16 +48,16 @@ impl Source<'_> {
 
     /// The elements between two samples.
     fn sample(&self, panels: &Panels) -> usize {
-        panels.strands() * self.channels * self.plane()
+        panels.sections() * self.channels * self.plane()
     }
 
     /// Its values, from the first that a panel reads.
     fn of(&self, panels: &Panels, panel: &Panel) -> &[f32] {
-        &self.values[panel.strand * self.channels * self.plane() * panels.element()..]
+        &self.values[panel.section * self.channels * self.plane() * panels.element()..]
     }
 }
 
-/// Runs `kernel` on `values`, whose groups have `channels` each. It gives nothing where the source
+/// Runs `kernel` on `values`, whose groups have `channels` each. It returns `None` where the source
 /// skips terms that it may not.
 fn with_source(
     cpu: &Cpu,
@@ -66,9 +66,10 @@ fn with_source(
     (axes, worth_skipping): ([Axis; 2], bool),
     kernel: &dyn Fn(&Source) -> Result<Option<Buffer>>,
 ) -> Result<Buffer> {
-    let run = |source: Source| match panels.woven {
+    let run = |source: Source| match panels.depthwise {
         true => {
-            let values = &panels.weave(cpu, source.values, channels * source.plane())?;
+            let values =
+                &panels.interleave_groups(cpu, source.values, channels * source.plane())?;
             kernel(&Source { values, ..source })
         }
         false => kernel(&source),
@@ -204,7 +205,7 @@ impl Filter {
 pub fn weight_gradient(cpu: &Cpu, conv: &Conv, dy: &[f32], x: &[f32]) -> Result<Buffer> {
     let panels = Panels::new(cpu, conv.groups, conv.outputs / conv.groups);
     let inputs = conv.inputs / conv.groups;
-    let axes = (Axis::weight_gradient(&conv.window), inputs >= WORTH_SKIPPING);
+    let axes = (Axis::weight_gradient(&conv.window), inputs >= MIN_INPUTS_TO_SKIP);
     with_source(cpu, &panels, (x, inputs), axes, &|x| correlate(cpu, conv, &panels, dy, x))
 }
 

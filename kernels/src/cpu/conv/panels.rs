@@ -1,9 +1,10 @@
 //! Which channels share a vector, and moving tensors into and out of that form.
 //!
 //! A *panel* holds a row for each term, with an element for each of a few channels. Those are
-//! neighbours in one group, and all meet the same element of the source. Where groups are too narrow
-//! to fill a vector, as in a depthwise convolution, they are *woven*: each lane takes a channel of
-//! another group, and the source is copied into rows that run across the same groups.
+//! neighbours in one group, and all multiply the same element of the source. Where groups are too
+//! narrow to fill a vector, as in a depthwise convolution, the layout is *depthwise*: each lane
+//! takes a channel of another group, and the source is copied into rows that run across the same
+//! groups.
 
 use super::tile;
 use super::transpose::transpose;
@@ -12,7 +13,7 @@ use crate::cpu::simd::Level;
 use crate::cpu::threads::{self, Shared, Span};
 use crate::cpu::{Buffer, Cpu};
 
-/// How the channels of every group are dealt out to panels.
+/// How the channels of every group are divided among panels.
 #[derive(Clone, Copy)]
 pub struct Panels {
     pub level: Level,
@@ -20,7 +21,7 @@ pub struct Panels {
     /// Channels in a group.
     channels: usize,
     pub row_len: usize,
-    pub woven: bool,
+    pub depthwise: bool,
 }
 
 /// The channels of one panel.
@@ -30,42 +31,43 @@ pub struct Panel {
     pub channel: usize,
     /// Lanes in use.
     pub lanes: usize,
-    /// Which of the source's [`strands`](Panels::strands) it reads.
-    pub strand: usize,
+    /// Which of the source's [`sections`](Panels::sections) it reads.
+    pub section: usize,
 }
 
 impl Panels {
     pub fn new(cpu: &Cpu, groups: usize, channels: usize) -> Self {
         let lanes = tile::row_len(cpu.level, 1);
-        let woven = 2 * channels <= lanes.min(groups) && 2 * groups >= lanes;
-        let row_len = if woven { lanes } else { tile::row_len(cpu.level, channels) };
-        Self { level: cpu.level, groups, channels, row_len, woven }
+        let depthwise = 2 * channels <= lanes.min(groups) && 2 * groups >= lanes;
+        let row_len = if depthwise { lanes } else { tile::row_len(cpu.level, channels) };
+        Self { level: cpu.level, groups, channels, row_len, depthwise }
     }
 
-    /// The parts of a sample that panels read: each is one group, or those that are woven together.
-    pub fn strands(&self) -> usize {
+    /// The parts of a sample that panels read: each is one group, or the groups that share a
+    /// vector.
+    pub fn sections(&self) -> usize {
         self.groups.div_ceil(self.element())
     }
 
     /// The values in one element of the source.
     pub fn element(&self) -> usize {
-        if self.woven { self.row_len } else { 1 }
+        if self.depthwise { self.row_len } else { 1 }
     }
 
-    fn in_strand(&self) -> usize {
-        if self.woven { self.channels } else { self.channels.div_ceil(self.row_len) }
+    fn in_section(&self) -> usize {
+        if self.depthwise { self.channels } else { self.channels.div_ceil(self.row_len) }
     }
 
     pub fn count(&self) -> usize {
-        self.strands() * self.in_strand()
+        self.sections() * self.in_section()
     }
 
     pub fn get(&self, panel: usize) -> Panel {
-        let (strand, index) = (panel / self.in_strand(), panel % self.in_strand());
-        let group = strand * self.element();
-        let channel = if self.woven { index } else { index * self.row_len };
-        let left = if self.woven { self.groups - group } else { self.channels - channel };
-        Panel { group, channel, lanes: left.min(self.row_len), strand }
+        let (section, index) = (panel / self.in_section(), panel % self.in_section());
+        let group = section * self.element();
+        let channel = if self.depthwise { index } else { index * self.row_len };
+        let left = if self.depthwise { self.groups - group } else { self.channels - channel };
+        Panel { group, channel, lanes: left.min(self.row_len), section }
     }
 
     /// Where a panel's channels lie in a tensor `[outer][groups][channels][size]`.
@@ -73,7 +75,7 @@ impl Panels {
         Layout {
             start: (panel.group * self.channels + panel.channel) * size,
             lanes: panel.lanes,
-            pitch: if self.woven { self.channels * size } else { size },
+            pitch: if self.depthwise { self.channels * size } else { size },
             stride: self.groups * self.channels * size,
         }
     }
@@ -84,21 +86,21 @@ impl Panels {
         Layout {
             start: panel.group * outputs * stride + panel.channel * taps,
             lanes: panel.lanes,
-            pitch: if self.woven { outputs * stride } else { taps },
+            pitch: if self.depthwise { outputs * stride } else { taps },
             stride,
         }
     }
 
-    /// Turns `[samples][groups][len]` into `[samples][strands][len][lanes]`.
-    pub fn weave(&self, cpu: &Cpu, source: &[f32], len: usize) -> Result<Buffer> {
-        let (strands, strand_len) = (self.strands(), len * self.row_len);
-        let mut woven =
-            cpu.store.buffer(source.len() / (self.groups * len) * strands * strand_len)?;
+    /// Turns `[samples][groups][len]` into `[samples][sections][len][lanes]`.
+    pub fn interleave_groups(&self, cpu: &Cpu, source: &[f32], len: usize) -> Result<Buffer> {
+        let (sections, strand_len) = (self.sections(), len * self.row_len);
+        let mut depthwise =
+            cpu.store.buffer(source.len() / (self.groups * len) * sections * strand_len)?;
         let whole_groups = Self { channels: 1, ..*self };
-        threads::fill([&mut woven], strand_len, strand_len, |some, [woven]| {
-            for (index, rows) in some.zip(woven.chunks_exact_mut(strand_len)) {
-                let layout = whole_groups.layout(&whole_groups.get(index % strands), len);
-                let sample = index / strands;
+        threads::fill([&mut depthwise], strand_len, strand_len, |some, [depthwise]| {
+            for (index, rows) in some.zip(depthwise.chunks_exact_mut(strand_len)) {
+                let layout = whole_groups.layout(&whole_groups.get(index % sections), len);
+                let sample = index / sections;
                 self.pack(
                     source,
                     layout,
@@ -108,7 +110,7 @@ impl Panels {
             }
             Ok(())
         })?;
-        Ok(woven)
+        Ok(depthwise)
     }
 
     /// Fills a panel with a row for each place of `span`.
@@ -138,7 +140,7 @@ impl Panels {
         tensor: &Shared,
     ) {
         // (sum + 0) + bias is sum + (bias + 0), the sign of a zero included.
-        let mut addends = [0.0; tile::LONGEST_ROW];
+        let mut addends = [0.0; tile::MAX_ROW];
         if let Some((bias, Layout { start, lanes, pitch, .. })) = bias {
             (0..lanes).for_each(|lane| addends[lane] += bias[start + lane * pitch]);
         }
@@ -148,7 +150,7 @@ impl Panels {
         self.level.enable(
             #[inline(always)]
             || {
-                let (whole, rest) = sums.as_chunks_mut::<{ tile::LONGEST_ROW }>();
+                let (whole, rest) = sums.as_chunks_mut::<{ tile::MAX_ROW }>();
                 for sums in whole {
                     *sums = std::array::from_fn(|at| sums[at] + addends[at]);
                 }
@@ -158,7 +160,7 @@ impl Panels {
         for (index, plane) in span.planes.clone().enumerate() {
             let from = (&sums[index * span.places.len() * self.row_len..], self.row_len);
             let to = (tensor, layout.offset(plane, span), layout.pitch);
-            // SAFETY: these are the elements that the caller vouches for.
+            // SAFETY: these are the elements that the caller has to itself.
             unsafe { transpose(self.level, [span.places.len(), layout.lanes], from, to) };
         }
     }
@@ -166,7 +168,7 @@ impl Panels {
     pub fn all_finite(&self, panel: &[f32]) -> bool {
         self.level.enable(
             #[inline(always)]
-            || panel.iter().fold(0, |most, value| value.abs().to_bits().max(most)),
+            || panel.iter().fold(0, |limit, value| value.abs().to_bits().max(limit)),
         ) < f32::INFINITY.to_bits()
     }
 }

@@ -12,7 +12,7 @@ use crate::cpu::threads::Span;
 /// Rows of a panel that every tile uses before any goes on, so that they stay in cache.
 const BLOCK: usize = 256;
 
-/// A span cut evenly into spans of about `most` places: several whole planes, or part of one.
+/// A span cut evenly into spans of about `limit` places: several whole planes, or part of one.
 pub struct Cuts {
     whole: Span,
     /// Planes and places in one cut.
@@ -21,10 +21,10 @@ pub struct Cuts {
 }
 
 impl Cuts {
-    pub fn new(whole: Span, most: usize) -> Self {
-        let even = |len: usize, most: usize| len.div_ceil(len.div_ceil(most.max(1)));
+    pub fn new(whole: Span, limit: usize) -> Self {
+        let even = |len: usize, limit: usize| len.div_ceil(len.div_ceil(limit.max(1)));
         let (planes, places) = (whole.planes.len(), whole.places.len());
-        let size = [even(planes, most / places), even(places, most)];
+        let size = [even(planes, limit / places), even(places, limit)];
         Self { in_plane: places.div_ceil(size[1]), size, whole }
     }
 
@@ -92,7 +92,7 @@ impl Product {
         [source, mut panel]: [&[f32]; 2],
         sums: &mut [f32],
     ) {
-        let Panels { level, row_len, woven, .. } = self.panels;
+        let Panels { level, row_len, depthwise, .. } = self.panels;
         self.list(of_results, results, self.strides[0], |class| &class.results);
         let blocks = Cuts::new(terms.clone(), BLOCK);
         for index in 0..blocks.count() {
@@ -104,7 +104,7 @@ impl Product {
                 source: &source[start * self.panels.element()..],
                 panel,
                 row_len,
-                woven,
+                depthwise,
                 fresh: index == 0,
             };
             for (results, terms) in of_results.tables.iter().zip(of_terms.tables.iter()) {

@@ -1,7 +1,7 @@
 //! The innermost loop of every convolution: a tile of chains, held in registers.
 
 use super::geometry::Entry;
-use crate::cpu::simd::{Level, MOST_LANES, Vector, with_vector};
+use crate::cpu::simd::{Level, MAX_LANES, Vector, with_vector};
 
 /// Results in a tile. With four vectors each they fill 32 registers, and with two, 16.
 const TALL: usize = 6;
@@ -9,12 +9,12 @@ const TALL: usize = 6;
 const SHORT: usize = 2;
 
 /// What every `row_len` divides.
-pub const LONGEST_ROW: usize = 4 * MOST_LANES;
+pub const MAX_ROW: usize = 4 * MAX_LANES;
 
 /// The length of a panel's rows: as few vectors as hold `channels`, and no more than a tile can.
 pub fn row_len(level: Level, channels: usize) -> usize {
-    let (lanes, most) = with_vector!(level, V => (V::LANES, V::REGISTERS / 8));
-    lanes * channels.div_ceil(lanes).next_power_of_two().min(most)
+    let (lanes, limit) = with_vector!(level, V => (V::LANES, V::REGISTERS / 8));
+    lanes * channels.div_ceil(lanes).next_power_of_two().min(limit)
 }
 
 /// Entries, and the largest offset and row among them.
@@ -42,9 +42,9 @@ impl Tables {
         let start = self.entries.len();
         list(&mut self.entries);
         let own = self.entries[start..].iter();
-        let largest = own.fold(Entry { source: 0, row: 0 }, |most, entry| Entry {
-            source: most.source.max(entry.source),
-            row: most.row.max(entry.row),
+        let largest = own.fold(Entry { source: 0, row: 0 }, |limit, entry| Entry {
+            source: limit.source.max(entry.source),
+            row: limit.row.max(entry.row),
         });
         self.ends.push((self.entries.len(), largest));
     }
@@ -63,12 +63,12 @@ pub struct Operands<'a> {
     pub panel: &'a [f32],
     pub row_len: usize,
     /// Whether an element of `source` is a row, of one vector, in place of one value for all lanes.
-    pub woven: bool,
+    pub depthwise: bool,
     /// Whether the chains begin here, at +0.
     pub fresh: bool,
 }
 
-/// Carries on each result's row of chains through the terms:
+/// Continues each result's row of chains through the terms:
 /// `sums[result.row + i] += source[result.source + term.source] · panel[term.row + i]`.
 ///
 /// Deterministic because a lane holds one whole chain, and takes its terms in order.
@@ -76,8 +76,8 @@ pub fn multiply(level: Level, operands: Operands, results: Table, terms: Table, 
     if results.entries.is_empty() || (terms.entries.is_empty() && !operands.fresh) {
         return;
     }
-    let Operands { source, panel, row_len, woven, .. } = operands;
-    let elements = if woven { source.len() / row_len } else { source.len() };
+    let Operands { source, panel, row_len, depthwise, .. } = operands;
+    let elements = if depthwise { source.len() / row_len } else { source.len() };
     assert!(results.largest.row + row_len <= sums.len());
     assert!(
         terms.entries.is_empty()
@@ -88,7 +88,7 @@ pub fn multiply(level: Level, operands: Operands, results: Table, terms: Table, 
     // SAFETY: the largest entries were just checked against all three slices.
     with_vector!(level, V => unsafe {
         match row_len / V::LANES {
-            1 if woven => tiles::<V, 1, true>(operands, results, terms, sums),
+            1 if depthwise => tiles::<V, 1, true>(operands, results, terms, sums),
             1 => tiles::<V, 1, false>(operands, results, terms, sums),
             2 => tiles::<V, 2, false>(operands, results, terms, sums),
             4 if V::REGISTERS >= 32 => tiles::<V, 4, false>(operands, results, terms, sums),
@@ -100,7 +100,7 @@ pub fn multiply(level: Level, operands: Operands, results: Table, terms: Table, 
 /// # Safety
 /// As [`Vector`], with every entry in bounds for rows of `WIDE` vectors.
 #[inline(always)]
-unsafe fn tiles<V: Vector, const WIDE: usize, const WOVEN: bool>(
+unsafe fn tiles<V: Vector, const WIDE: usize, const DEPTHWISE: bool>(
     operands: Operands,
     mut results: &[Entry],
     terms: &[Entry],
@@ -110,9 +110,9 @@ unsafe fn tiles<V: Vector, const WIDE: usize, const WOVEN: bool>(
         // SAFETY: the caller's promise covers every result.
         let done = unsafe {
             if results.len() > TALL - SHORT {
-                tile::<V, TALL, WIDE, WOVEN>(operands, results, terms, sums)
+                tile::<V, TALL, WIDE, DEPTHWISE>(operands, results, terms, sums)
             } else {
-                tile::<V, SHORT, WIDE, WOVEN>(operands, results, terms, sums)
+                tile::<V, SHORT, WIDE, DEPTHWISE>(operands, results, terms, sums)
             }
         };
         results = &results[done..];
@@ -120,20 +120,20 @@ unsafe fn tiles<V: Vector, const WIDE: usize, const WOVEN: bool>(
 }
 
 /// Works on the first `ROWS` results, and returns how many there were. Where there are too few,
-/// the last stands in for the rest, and is written again with the same bits.
+/// the last is repeated for the rest, and is written again with the same bits.
 ///
 /// # Safety
 /// As [`tiles`].
 #[inline(always)]
-unsafe fn tile<V: Vector, const ROWS: usize, const WIDE: usize, const WOVEN: bool>(
+unsafe fn tile<V: Vector, const ROWS: usize, const WIDE: usize, const DEPTHWISE: bool>(
     operands: Operands,
     results: &[Entry],
     terms: &[Entry],
     sums: *mut f32,
 ) -> usize {
     let result = |row: usize| results[row.min(results.len() - 1)];
-    let values = if WOVEN { V::LANES } else { 1 };
-    // SAFETY: every address is that of an entry, which the caller vouches for.
+    let values = if DEPTHWISE { V::LANES } else { 1 };
+    // SAFETY: every address is that of an entry, which the caller guarantees to be in bounds.
     unsafe {
         let mut chains = [[V::splat(0.0); WIDE]; ROWS];
         let mut sources = [operands.source.as_ptr(); ROWS];
@@ -152,7 +152,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const WIDE: usize, const WOVEN: boo
             }
             for row in 0..ROWS {
                 let element = sources[row].add(term.source * values);
-                let element = if WOVEN { V::load(element) } else { V::splat(*element) };
+                let element = if DEPTHWISE { V::load(element) } else { V::splat(*element) };
                 for vector in 0..WIDE {
                     chains[row][vector] = element.mul_add(factors[vector], chains[row][vector]);
                 }

@@ -1,6 +1,6 @@
 //! Moving elements between planes, as tensors hold them, and rows that run across channels.
 
-use crate::cpu::simd::{Level, MOST_LANES, Vector, with_vector};
+use crate::cpu::simd::{Level, MAX_LANES, Vector, with_vector};
 use crate::cpu::threads::Shared;
 
 /// Writes the transpose of a matrix of `rows` by `columns`. Each side is given with the distance
@@ -57,7 +57,7 @@ unsafe fn square<V: Vector>(
 ) {
     // SAFETY: only elements within the shape are read and written.
     unsafe {
-        let mut vectors = [V::splat(0.0); MOST_LANES];
+        let mut vectors = [V::splat(0.0); MAX_LANES];
         for (row, vector) in vectors[..V::LANES].iter_mut().enumerate() {
             let from = from.add(row.min(rows - 1) * from_pitch);
             *vector =

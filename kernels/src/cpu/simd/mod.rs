@@ -4,6 +4,12 @@
 //! [`Level::enable`] compiles once for each level: the compiler may not reorder or fuse their
 //! arithmetic, so the bits cannot depend on the level. Convolution and sums hold their chains in
 //! registers, and are written against [`Vector`].
+//!
+//! The wrappers are written by hand, and not taken from a library such as `pulp`, because the bits
+//! of each result are a stored format. Each method here is a known instruction with a known
+//! rounding, and the multiply-add rounds once even where the processor has no such instruction. A
+//! library is free to choose other instructions for another processor, or in its next version, and
+//! most users' processors are never in our tests. `std::simd` needs a nightly compiler.
 
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
@@ -12,10 +18,7 @@ mod vector;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;
 
-pub use vector::{Lanes, Vector, Wide, prefetch};
-
-/// The most lanes in a [`Vector`].
-pub const MOST_LANES: usize = 16;
+pub use vector::{Lanes, MAX_LANES, Vector, Wide, prefetch};
 
 /// A set of instructions that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,8 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use super::MOST_LANES;
+/// The maximum number of lanes in a [`Vector`].
+pub const MAX_LANES: usize = 16;
 
 /// Numbers side by side, which `+` adds lane by lane.
 ///
@@ -45,7 +46,7 @@ pub trait Vector: Lanes<Element = f32> + Sub<Output = Self> + Mul<Output = Self>
     /// vector, and the thread calls [`end_streams`](Self::end_streams) before anything else uses it.
     #[inline(always)]
     unsafe fn stream(self, to: *mut f32) {
-        // SAFETY: the caller vouches for the pointer.
+        // SAFETY: the caller guarantees that the pointer is valid.
         unsafe { self.store(to) }
     }
 
@@ -55,8 +56,9 @@ pub trait Vector: Lanes<Element = f32> + Sub<Output = Self> + Mul<Output = Self>
     /// Reads the first `count` lanes. The others are zero.
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
-        let mut lanes = [0.0; MOST_LANES];
-        // SAFETY: the caller vouches for `count` elements, and no vector is longer than `lanes`.
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the caller guarantees that `count` elements are valid, and no vector is longer
+        // than `lanes`.
         unsafe {
             for (lane, value) in lanes[..Self::LANES].iter_mut().enumerate() {
                 *value = if lane < count { *from.add(lane) } else { 0.0 };
@@ -68,8 +70,9 @@ pub trait Vector: Lanes<Element = f32> + Sub<Output = Self> + Mul<Output = Self>
     /// Writes the first `count` lanes.
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f32, count: usize) {
-        let mut lanes = [0.0; MOST_LANES];
-        // SAFETY: the caller vouches for `count` elements, and no vector is longer than `lanes`.
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the caller guarantees that `count` elements are valid, and no vector is longer
+        // than `lanes`.
         unsafe {
             self.store(lanes.as_mut_ptr());
             for (lane, &value) in lanes[..Self::LANES].iter().enumerate() {
@@ -100,7 +103,7 @@ impl<V: Vector> Add for Wide<V> {
     }
 }
 
-/// Asks for a cache line in the core's L2. Any address will do, since it is only a hint.
+/// Asks for a cache line in the core's L2. Any address is allowed, since it is only a hint.
 #[inline(always)]
 #[allow(unused_variables, reason = "some processors are given no hint")]
 pub fn prefetch(address: *const f32) {
@@ -122,7 +125,7 @@ macro_rules! intrinsics {
     ($(fn $name:ident($($parameters:tt)*) $(-> $result:ty)? = $body:expr;)*) => {$(
         #[inline(always)]
         unsafe fn $name($($parameters)*) $(-> $result)? {
-            // SAFETY: the caller vouches for the instructions and the pointers.
+            // SAFETY: the caller guarantees that the instructions exist and the pointers are valid.
             unsafe { $body }
         }
     )*};

@@ -20,7 +20,7 @@ const SPECIAL: [f32; 10] = [
 
 /// What a case's elements are like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flavour {
+pub enum Distribution {
     /// Full mantissas of many sizes, so that any change of order shows.
     Ordinary,
     /// A few small integers and both zeros, so that comparisons tie.
@@ -29,15 +29,15 @@ pub enum Flavour {
     Tiny,
     /// Far from zero for their spread, so that a variance cancels.
     Shifted,
-    /// Ordinary, but for a few zeros, subnormals, infinities and NaNs.
+    /// Ordinary, except for a few zeros, subnormals, infinities and NaNs.
     Special,
     /// Any bits at all.
-    Wild,
+    AnyBits,
 }
 
-pub struct Dice(ChaCha8Rng);
+pub struct Random(ChaCha8Rng);
 
-impl Dice {
+impl Random {
     /// Each `stream` of a seed is independent of the others.
     pub fn new(seed: u64, stream: u64) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
@@ -57,10 +57,11 @@ impl Dice {
         choices[self.within(0..=choices.len() - 1)]
     }
 
-    /// A size up to `most`, with every order of magnitude alike, often at or beside a round one.
-    pub fn size(&mut self, most: usize) -> usize {
-        let most = most.max(1);
-        let round = 1 << self.within(0..=most.ilog2() as usize);
+    /// A size up to `limit`, with every order of magnitude equally likely, and often at or next to
+    /// a power of two.
+    pub fn size(&mut self, limit: usize) -> usize {
+        let limit = limit.max(1);
+        let round = 1 << self.within(0..=limit.ilog2() as usize);
         let size = match self.within(0..=5) {
             0 => round,
             1 => round + 1,
@@ -68,11 +69,11 @@ impl Dice {
             3 => self.within(round..=2 * round).next_multiple_of(4),
             _ => self.within(round..=2 * round),
         };
-        size.clamp(1, most)
+        size.clamp(1, limit)
     }
 
     /// A number in [0, 1).
-    pub fn share(&mut self) -> f32 {
+    pub fn fraction(&mut self) -> f32 {
         (self.0.next_u32() >> 8) as f32 / (1 << 24) as f32
     }
 
@@ -81,26 +82,26 @@ impl Dice {
         f32::from_bits(bits & 0x807f_ffff | (122 + (bits >> 23 & 7)) << 23)
     }
 
-    pub fn flavour(&mut self) -> Flavour {
-        use Flavour::*;
+    pub fn distribution(&mut self) -> Distribution {
+        use Distribution::*;
         if self.one_in(2) {
             Ordinary
         } else {
-            self.pick(&[Ties, Tiny, Shifted, Special, Special, Wild])
+            self.pick(&[Ties, Tiny, Shifted, Special, Special, AnyBits])
         }
     }
 
-    pub fn values(&mut self, flavour: Flavour, len: usize) -> Vec<f32> {
+    pub fn values(&mut self, distribution: Distribution, len: usize) -> Vec<f32> {
         // Few enough that most sums still end as numbers.
         let rarity = (len / self.size(8)).max(2);
         let tiny = self.pick(&[1e-38, 1e-22, 1e-6]);
-        let value = |_| match flavour {
-            Flavour::Ties => self.pick(&[-1.0, -0.0, 0.0, 1.0, 2.0]),
-            Flavour::Tiny => self.ordinary() * tiny,
-            Flavour::Shifted => self.ordinary() + 1e4,
-            Flavour::Special if self.one_in(rarity) => self.pick(&SPECIAL),
-            Flavour::Ordinary | Flavour::Special => self.ordinary(),
-            Flavour::Wild => f32::from_bits(self.0.next_u32()),
+        let value = |_| match distribution {
+            Distribution::Ties => self.pick(&[-1.0, -0.0, 0.0, 1.0, 2.0]),
+            Distribution::Tiny => self.ordinary() * tiny,
+            Distribution::Shifted => self.ordinary() + 1e4,
+            Distribution::Special if self.one_in(rarity) => self.pick(&SPECIAL),
+            Distribution::Ordinary | Distribution::Special => self.ordinary(),
+            Distribution::AnyBits => f32::from_bits(self.0.next_u32()),
         };
         (0..len).map(value).collect()
     }
