@@ -1,11 +1,12 @@
 //! Where results and errors go.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use replicheck::diagnose::Cause;
-use replicheck::report::{Report, exit_status};
+use replicheck::report::{self, Report, exit_status};
 use replicheck::{Error, Result};
 
 /// The flags of every checking command.
@@ -21,16 +22,21 @@ pub struct Output {
     json: bool,
 
     /// Write a self-contained page
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = output_path(report::check_html_path))]
     html: Option<PathBuf>,
 
     /// Write JUnit XML, for CI
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = output_path(report::check_junit_path))]
     junit: Option<PathBuf>,
 
     /// Show everything: each check that passed, and each tensor that differs
     #[arg(short, long)]
     verbose: bool,
+}
+
+/// Refuses a file before any work is done. In `--html rank*.pt`, it is a checkpoint.
+fn output_path(check: fn(&Path) -> Result<()>) -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(move |path| check(&path).map(|()| path))
 }
 
 fn allowed_cause(id: &str) -> std::result::Result<Cause, String> {

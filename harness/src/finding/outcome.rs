@@ -33,6 +33,8 @@ pub(crate) struct Finding {
     pub tensors: Vec<Difference>,
     /// What follows from the difference, a sentence each.
     pub effects: Vec<String>,
+    /// Why the check may say less than the user thinks. They change no verdict, and are always shown.
+    pub warnings: Vec<String>,
     pub notes: Vec<String>,
     /// The framework to give advice for, such as "PyTorch", if it is known.
     pub framework: Option<&'static str>,
@@ -100,6 +102,7 @@ impl Finding {
             first: None,
             tensors: Vec::new(),
             effects: Vec::new(),
+            warnings: Vec::new(),
             notes: Vec::new(),
             framework: None,
             charts: None,

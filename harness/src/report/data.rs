@@ -68,6 +68,8 @@ pub struct Finding {
     pub sources: Vec<String>,
     pub first: Option<FirstDifference>,
     pub effects: Vec<String>,
+    /// Why the check may say less than expected, such as a pattern that matched nothing.
+    pub warnings: Vec<String>,
     pub notes: Vec<String>,
     /// How many tensors were compared.
     pub compared: usize,
@@ -210,6 +212,7 @@ impl Finding {
             sources: finding.sources.iter().cloned().collect(),
             first,
             effects: finding.effects.clone(),
+            warnings: finding.warnings.clone(),
             notes: finding.notes.clone(),
             compared: finding.compared,
             tensors: finding.tensors.iter().map(Tensor::of).collect(),

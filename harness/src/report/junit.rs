@@ -54,7 +54,7 @@ fn case(class: &str, name: &str, check: &Check) -> TestCase {
     let finding = &check.finding;
     if check.passed {
         let mut case = named(class, name, TestCaseStatus::success());
-        if !finding.allowed.is_empty() {
+        if !finding.allowed.is_empty() || !finding.warnings.is_empty() {
             case.set_system_out(terminal::plain_check(check));
         }
         return case;

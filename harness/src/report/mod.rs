@@ -128,14 +128,16 @@ impl Report {
         terminal::render(&self.0, verbose, width)
     }
 
-    /// Writes one self-contained page, atomically.
+    /// Writes one self-contained page, atomically. It replaces only an earlier page.
     pub fn write_html(&self, path: impl AsRef<Path>) -> Result<()> {
+        check_html_path(path.as_ref())?;
         let page = html::render(&self.0)?;
         atomic::write(path.as_ref(), |out| out.write_all(page.as_bytes()))
     }
 
-    /// Writes JUnit XML, atomically.
+    /// Writes JUnit XML, atomically. It replaces only an earlier JUnit file.
     pub fn write_junit(&self, path: impl AsRef<Path>) -> Result<()> {
+        check_junit_path(path.as_ref())?;
         let xml = junit::render(&self.0)?;
         atomic::write(path.as_ref(), |out| out.write_all(xml.as_bytes()))
     }
@@ -144,6 +146,20 @@ impl Report {
     pub fn to_json(&self) -> String {
         format!("{:#}\n", json::render(&self.0))
     }
+}
+
+/// Fails if `path` is an existing file that is not an earlier HTML report.
+pub fn check_html_path(path: &Path) -> Result<()> {
+    atomic::check_replaceable(path, "an HTML report of replicheck", |text| {
+        text.starts_with("<!doctype html>") && text.contains("· replicheck</title>")
+    })
+}
+
+/// Fails if `path` is an existing file that is not a JUnit report.
+pub fn check_junit_path(path: &Path) -> Result<()> {
+    atomic::check_replaceable(path, "a JUnit report", |text| {
+        text.trim_start().starts_with('<') && text.contains("<testsuite")
+    })
 }
 
 impl From<Error> for Report {

@@ -1,12 +1,20 @@
 //! Each job's last state as a file.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::scenario::Plan;
 use crate::state::State;
-use crate::{Result, checkpoint};
+use crate::support::atomic;
+use crate::{Error, Result, checkpoint};
 
-pub fn write(folder: &Path, scenario: &str, states: &[(Arc<str>, State)]) -> Result<()> {
+pub fn write(
+    folder: &Path,
+    scenario: &str,
+    states: &[(Arc<str>, State)],
+    plan: &Plan,
+) -> Result<()> {
     let folder = folder.join(
         scenario
             .split('/')
@@ -15,7 +23,15 @@ pub fn write(folder: &Path, scenario: &str, states: &[(Arc<str>, State)]) -> Res
             .collect::<PathBuf>(),
     );
     states.iter().try_for_each(|(job, state)| {
-        checkpoint::write(&folder.join(file_name(job) + ".safetensors"), state, true)
+        let path = folder.join(file_name(job) + ".safetensors");
+        let existing = fs::canonicalize(&path).ok();
+        if existing.is_some()
+            && plan.inputs.iter().any(|input| fs::canonicalize(input).ok() == existing)
+        {
+            return Err(Error::file(&path, "the scenario reads it, so it is not overwritten"));
+        }
+        atomic::check_replaceable(&path, "a dump", |header| header.contains("\"replica0/"))?;
+        checkpoint::write(&path, state, true)
     })
 }
 

@@ -9,13 +9,16 @@ use crate::engine::{CrossCheck, Engines};
 use crate::finding::{Check, CheckKind};
 use crate::report::{FrameworkRun, ScenarioResult};
 use crate::scenario::sequence::{self, Extras};
-use crate::scenario::snapshot::{Snapshot, StoredRun};
+use crate::scenario::snapshot::{self, Record, Snapshot, StoredRun};
 use crate::scenario::{self, Plan};
 use crate::support::memory::available_memory;
 use crate::{Error, Progress, Result};
 
 /// Runs that need at most this much memory run in parallel.
 const MAX_SMALL_RUN_BYTES: u64 = 256 << 20;
+
+/// A run's record, and the same as a snapshot stores it.
+type Recorded = (Record, StoredRun);
 
 /// A scenario file that has passed every check that needs no training.
 pub struct Prepared<'a> {
@@ -72,15 +75,15 @@ impl<'a> Prepared<'a> {
                 Err(error) => (ScenarioResult { error: Some(error), ..result }, None),
             }
         };
-        let (mut results, run): (Vec<_>, Vec<_>) = match self.is_small(engines) {
+        let (mut results, runs): (Vec<_>, Vec<_>) = match self.is_small(engines) {
             true => self.plans.par_iter().with_max_len(1).map(run).unzip(),
             false => self.plans.iter().map(run).unzip(),
         };
         match &self.recorded {
             Some(recorded) if self.options.snapshots == Snapshots::Update => {
-                self.update(recorded, run, &mut results)
+                self.update(recorded, runs, &mut results)
             }
-            Some(recorded) => self.check(recorded, &run, &mut results),
+            Some(recorded) => self.check(recorded, &runs, &mut results),
             None if !self.plans[0].has_snapshot
                 && self.found.same_snapshot.is_none()
                 && self.found.snapshot.exists() =>
@@ -100,14 +103,14 @@ impl<'a> Prepared<'a> {
         results
     }
 
-    /// Gives what a snapshot would keep, if one is extras and the run has reached its end.
+    /// Returns what a snapshot would keep, if one is wanted and the run has reached its end.
     fn run_plan(
         &self,
         plan: &Plan,
         engines: &Engines,
         progress: &dyn Progress,
         result: &mut ScenarioResult,
-    ) -> Result<Option<StoredRun>> {
+    ) -> Result<Option<Recorded>> {
         let engine = engines.start(plan)?;
         let extras = Extras { tables: self.recorded.is_some(), charts: self.options.charts };
         let outcome = sequence::run(plan, &*engine, extras, progress);
@@ -125,20 +128,24 @@ impl<'a> Prepared<'a> {
         self.options
             .dump
             .iter()
-            .try_for_each(|folder| dump::write(folder, &result.name, &outcome.states))?;
-        extras.tables.then(|| Ok(StoredRun::new(outcome.record, plan.fingerprint()?))).transpose()
+            .try_for_each(|folder| dump::write(folder, &result.name, &outcome.states, plan))?;
+        if !extras.tables {
+            return Ok(None);
+        }
+        let stored = StoredRun::new(&outcome.record, plan.fingerprint()?);
+        Ok(Some((outcome.record, stored)))
     }
 
     fn check(
         &self,
         recorded: &Snapshot,
-        run: &[Option<StoredRun>],
+        runs: &[Option<Recorded>],
         results: &mut [ScenarioResult],
     ) {
-        for ((plan, run), result) in self.plans.iter().zip(run).zip(results.iter_mut()) {
-            let Some(run) = run else { continue };
+        for ((plan, run), result) in self.plans.iter().zip(runs).zip(results.iter_mut()) {
+            let Some((record, run)) = run else { continue };
             let recorded = recorded.0.get(&plan.label);
-            let finding = run.against(recorded);
+            let finding = snapshot::compare(record, run, recorded);
             let passed = finding.verdict == Verdict::Equal;
             let outdated =
                 !passed && recorded.is_none_or(|recorded| !run.has_same_scenario(recorded));
@@ -166,15 +173,15 @@ impl<'a> Prepared<'a> {
     fn update(
         &self,
         recorded: &Snapshot,
-        run: Vec<Option<StoredRun>>,
+        runs: Vec<Option<Recorded>>,
         results: &mut [ScenarioResult],
     ) {
         let path = self.found.snapshot.display();
         let runs = self
             .plans
             .iter()
-            .zip(run)
-            .map(|(plan, run)| Some((plan.label.clone(), run?)))
+            .zip(runs)
+            .map(|(plan, run)| Some((plan.label.clone(), run?.1)))
             .collect::<Option<_>>();
         let Some(snapshot) =
             runs.map(Snapshot).filter(|_| results.iter().all(ScenarioResult::passed))
@@ -186,12 +193,10 @@ impl<'a> Prepared<'a> {
         if snapshot == *recorded {
             return results[0].notes.push(format!("{path} is up to date"));
         }
-        let moved = |(label, run): (&String, &StoredRun)| {
-            recorded.0.get(label).is_some_and(|old| {
-                old.has_same_scenario(run) && run.against(Some(old)).verdict != Verdict::Equal
-            })
+        let has_changed = |(label, run): (&String, &StoredRun)| {
+            recorded.0.get(label).is_some_and(|old| old.has_same_scenario(run) && old != run)
         };
-        let warning = if snapshot.0.iter().any(moved) {
+        let warning = if snapshot.0.iter().any(has_changed) {
             "; the scenario is unchanged, but its results have changed"
         } else {
             ""

@@ -1,7 +1,7 @@
 //! Files that are replaced whole or not at all.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use crate::{Error, Result};
@@ -15,6 +15,22 @@ pub fn write(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()
         Ok(of_the_contents) => of_the_contents,
         Err(error) => Error::file(path, format!("cannot be written: {error}")),
     })
+}
+
+/// Refuses to replace a file that is not an earlier output of the same `kind`, which `is_same_kind`
+/// tells from the start of its text. A forgotten argument would otherwise destroy an input.
+pub fn check_replaceable(path: &Path, kind: &str, is_same_kind: fn(&str) -> bool) -> Result<()> {
+    if !path.is_file() {
+        return Ok(());
+    }
+    let mut start = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(1 << 16).read_to_end(&mut start))
+        .map_err(|error| Error::file(path, format!("cannot be read: {error}")))?;
+    if start.is_empty() || is_same_kind(&encoding_rs::UTF_8.decode(&start).0) {
+        return Ok(());
+    }
+    Err(Error::file(path, format!("it exists and is not {kind}, so it is not overwritten")))
 }
 
 fn replace(path: &Path, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {

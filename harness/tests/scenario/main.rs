@@ -11,5 +11,6 @@ mod messages;
 mod mishaps;
 mod promises;
 mod released;
+mod safeguards;
 mod snapshots;
 mod support;

@@ -104,6 +104,7 @@ fn finding(finding: &Finding, passed: bool, title: &str) -> Value {
         "first": finding.first.as_ref().map(|first| pieces(&words::first_difference(first, finding.replicas))),
         "sources": Vec::from_iter(&finding.sources),
         "effects": finding.effects.iter().map(|effect| pieces(effect)).collect::<Value>(),
+        "warnings": finding.warnings,
         "notes": finding.notes,
         "map": finding.charts.as_ref().and_then(map),
         "plots": finding.charts.as_ref().map(|charts| plots(charts, &finding.sides)),

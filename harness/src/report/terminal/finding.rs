@@ -68,8 +68,15 @@ impl Screen {
         for Explanation { cause, evidence, .. } in &finding.remarks {
             self.field("remark", &[(NAME, cause.id()), (PLAIN, ": "), (PLAIN, evidence)]);
         }
+        self.warnings(finding);
         finding.notes.iter().for_each(|note| self.block("note", note));
         self.tensors(finding);
+    }
+
+    pub fn warnings(&mut self, finding: &Finding) {
+        for warning in &finding.warnings {
+            self.paragraph((WARNING, &format!("{:MARGIN$}", "warning")), &[(PLAIN, warning)]);
+        }
     }
 
     pub fn fix(&mut self, cause: Cause, only: Option<&str>) {

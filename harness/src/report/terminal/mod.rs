@@ -102,6 +102,7 @@ impl Screen {
                 (DIM, &(checks + &found + &against)),
             ]);
             self.indent = 5;
+            scenario.checks.iter().for_each(|check| self.warnings(&check.finding));
             scenario.notes.iter().for_each(|note| self.first_line(note));
             self.indent = 0;
         }
@@ -159,10 +160,12 @@ impl Screen {
             [words::result(check), &check.title],
             Some(detail.join("; ")),
         );
+        self.indent += 2;
         if !in_full {
+            self.warnings(finding);
+            self.indent -= 2;
             return;
         }
-        self.indent += 2;
         if let Some(expected) = check.expected.as_ref().filter(|_| !check.passed) {
             self.field("expected", &[(PLAIN, expected)]);
         }

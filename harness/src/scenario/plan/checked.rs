@@ -1,5 +1,6 @@
 //! One run of a scenario, with everything checked that can be before it starts.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Data, Job, PlannedEntry};
@@ -24,6 +25,8 @@ pub struct Plan {
     pub entries: Vec<PlannedEntry>,
     /// The checkpoints that entries name. Their elements stay on disk until they are needed.
     pub files: Vec<State>,
+    /// Every file that the scenario names.
+    pub inputs: Vec<PathBuf>,
     /// Training steps and forwards in all.
     pub work: u64,
     /// An estimate of the peak memory, in bytes.

@@ -51,6 +51,8 @@ pub fn all(source: &Arc<ScenarioText>, file: Table) -> Checked<Vec<Plan>> {
         Arc::new(Builder::model(&scenario.model.input, &scenario.model.layers).within("model")?);
     let given = start::given(&scenario.model, &model, source).within("model")?;
     let text_digest = fingerprint::of_file(&file);
+    let eval_file = scenario.eval_data.as_ref().and_then(|data| data.file.as_ref());
+    let inputs = [scenario.model.weights.as_ref(), scenario.data.file.as_ref(), eval_file];
     let plan = |combination: &Combination| {
         let seed = seed(&scenario, combination)?;
         let data = |keys, purpose| Data::read(keys, &model, source, seed, purpose).within(purpose);
@@ -70,6 +72,7 @@ pub fn all(source: &Arc<ScenarioText>, file: Table) -> Checked<Vec<Plan>> {
             jobs: Vec::new(),
             entries: Vec::new(),
             files: Vec::new(),
+            inputs: inputs.iter().copied().flatten().map(|file| source.beside(file)).collect(),
             work: 0,
             memory: 0,
             given: given.clone(),

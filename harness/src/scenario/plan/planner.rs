@@ -187,6 +187,7 @@ impl Planner<'_> {
         let state = checkpoint::read_as_job(&path).map_err(Problem::new)?;
         let held = state.replicas[0].keys().map(ToString::to_string).collect();
         self.plan.files.push(state);
+        self.plan.inputs.push(path);
         Ok((Origin::File(self.plan.files.len() - 1), held))
     }
 

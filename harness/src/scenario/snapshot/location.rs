@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+/// How every snapshot begins.
+pub const HEADING: &str = "# A replicheck snapshot";
+
 /// The folder for the snapshots of the scenarios in `folder`. Below a folder named `scenarios`,
-/// its subfolders are run.
+/// its subfolders are kept.
 pub fn folder_for(folder: &Path, chosen: Option<&Path>) -> PathBuf {
     let is_root = |folder: &&Path| folder.file_name().is_some_and(|name| name == "scenarios");
     // A relative path gives a short answer, unless it begins inside that folder or leaves it again.
@@ -42,7 +45,6 @@ pub fn orphans(folders: Vec<PathBuf>, in_use: &HashSet<PathBuf>) -> BTreeSet<Pat
 /// Other tools, such as insta, keep `.snap` files in `snapshots` folders too.
 fn is_ours(path: &Path) -> bool {
     path.is_file()
-        && fs::read(path).is_ok_and(|bytes| {
-            encoding_rs::UTF_8.decode(&bytes).0.starts_with("# A replicheck snapshot")
-        })
+        && fs::read(path)
+            .is_ok_and(|bytes| encoding_rs::UTF_8.decode(&bytes).0.starts_with(HEADING))
 }

@@ -1,40 +1,34 @@
 //! Where a run diverges from its snapshot, in which tensors, and roughly how far.
 
+use super::new_sweeps;
+use super::record::Record;
 use super::stored::{StoredRow, StoredRun};
 use super::table::{Line, Table};
 use crate::compare::{Difference, Gap, Verdict};
 use crate::finding::{Finding, First};
 use crate::state::Name;
 
-impl StoredRun {
-    /// Compares this run with the stored one, if there is one.
-    pub fn against(&self, recorded: Option<&Self>) -> Finding {
-        let mut finding = match recorded {
-            Some(recorded) => between(self, recorded),
-            None => Finding {
-                notes: vec!["there is no snapshot of this run yet".into()],
-                ..Finding::new(Verdict::Different)
-            },
-        };
-        finding.sides = ["this run".into(), "the snapshot".into()];
-        finding
-    }
+/// Compares a run with the stored one, if there is one. `run` is `record` as it would be stored.
+pub fn compare(record: &Record, run: &StoredRun, recorded: Option<&StoredRun>) -> Finding {
+    let mut finding = match recorded {
+        Some(recorded) => between(record, run, recorded),
+        None => Finding {
+            notes: vec!["there is no snapshot of this run yet".into()],
+            ..Finding::new(Verdict::Different)
+        },
+    };
+    finding.sides = ["this run".into(), "the snapshot".into()];
+    finding
 }
 
-fn between(run: &StoredRun, recorded: &StoredRun) -> Finding {
+fn between(record: &Record, run: &StoredRun, recorded: &StoredRun) -> Finding {
     let edited = !run.has_same_scenario(recorded);
-    // A check added to the scenario renumbers its entries, and changes no tensor.
-    let same_row = |a: &StoredRow, b: &StoredRow| {
-        (&a.job, &a.event, a.step, &a.digests) == (&b.job, &b.event, b.step, &b.digests)
-    };
-    let same_table = |a: &Table, b: &Table| {
-        (&a.job, a.step, a.replicas, &a.tensors) == (&b.job, b.step, b.replicas, &b.tensors)
-    };
-    let agreeing = run.rows.iter().zip(&recorded.rows).take_while(|(a, b)| same_row(a, b)).count();
+    let agreeing = run.rows.iter().zip(&recorded.rows).take_while(|(a, b)| a.matches(b)).count();
     let rows = [run, recorded].map(|run| run.rows.get(agreeing));
     let tables_agree = run.tables.len() == recorded.tables.len()
-        && run.tables.iter().zip(&recorded.tables).all(|(a, b)| same_table(a, b));
-    if rows == [None; 2] && tables_agree && run.digest == recorded.digest {
+        && run.tables.iter().zip(&recorded.tables).all(|(a, b)| a.matches(b));
+    let is_same = rows == [None; 2] && tables_agree && run.digest == recorded.digest;
+    if is_same || edited && new_sweeps::are_the_only_change(record, recorded) {
         let stale = "the scenario has been edited since its snapshot was written, and still gives the same tensors";
         return Finding {
             notes: Vec::from_iter(edited.then(|| stale.into())),

@@ -4,6 +4,7 @@
 
 mod location;
 mod mismatch;
+mod new_sweeps;
 mod reading;
 mod record;
 mod stored;
@@ -11,6 +12,7 @@ mod table;
 mod writing;
 
 pub use location::{folder_for, orphans, path_for};
+pub use mismatch::compare;
 pub use record::Record;
 pub use stored::{Snapshot, StoredRun};
 
@@ -31,7 +33,11 @@ impl Snapshot {
         match reading::parse(&encoding_rs::UTF_8.decode(&bytes).0) {
             Ok(snapshot) => Ok(snapshot),
             Err(reading::ReadError::Newer(reason)) => Err(Error::file(path, reason)),
-            Err(reading::ReadError::Damaged(_)) if to_be_replaced => Ok(Self::default()),
+            Err(reading::ReadError::Damaged(_)) if to_be_replaced => {
+                let is_snapshot = |text: &str| text.contains(location::HEADING);
+                atomic::check_replaceable(path, "a replicheck snapshot", is_snapshot)?;
+                Ok(Self::default())
+            }
             Err(reading::ReadError::Damaged(line)) => Err(Error::input(format!(
                 "{}:{line}: the snapshot is damaged here, perhaps by a merge; restore it, or write a new one with `--update`",
                 path.display()

@@ -8,6 +8,9 @@ use crate::Result;
 use crate::state::history::{Event, Moment};
 use crate::state::{Component, State};
 
+/// The event of the one row that covers all the resumed runs of a sweep.
+pub const SWEEP: &str = "sweep";
+
 pub struct Record {
     pub rows: Vec<Row>,
     pub tables: Vec<Table>,
@@ -68,7 +71,7 @@ impl Record {
     pub fn fold(&mut self, moments: &[Moment], into_last: bool) {
         let Some(last) = moments.last() else { return };
         let earlier = self.rows.pop_if(|_| into_last).map(|row| row.digests).unwrap_or_default();
-        let mut row = Row { digests: earlier, ..Row::of(last, "sweep") };
+        let mut row = Row { digests: earlier, ..Row::of(last, SWEEP) };
         for (component, digest) in moments.iter().flat_map(|moment| Row::of(moment, "").digests) {
             let sum = row.digests.entry(component).or_default();
             *sum = joined(&[*sum, digest]);

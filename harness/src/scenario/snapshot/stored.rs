@@ -34,18 +34,26 @@ pub struct StoredRow {
     pub(super) digests: IndexMap<String, String>,
 }
 
+impl StoredRow {
+    /// The entry does not count: adding a check renumbers the entries, and changes no tensor.
+    pub fn matches(&self, other: &Self) -> bool {
+        (&self.job, &self.event, self.step, &self.digests)
+            == (&other.job, &other.event, other.step, &other.digests)
+    }
+}
+
 impl StoredRun {
-    pub fn new(record: Record, fingerprint: u64) -> Self {
+    pub fn new(record: &Record, fingerprint: u64) -> Self {
         let digest = record.digest();
-        let rows = record.rows.into_iter().map(|row| {
+        let rows = record.rows.iter().map(|row| {
             let digests = row
                 .digests
                 .iter()
                 .map(|(component, digest)| (component.name().into(), shortened(*digest)));
             StoredRow {
                 entry: row.entry,
-                job: row.job,
-                event: row.event,
+                job: row.job.clone(),
+                event: row.event.clone(),
                 step: row.step,
                 digests: digests.collect(),
             }
@@ -54,7 +62,7 @@ impl StoredRun {
             scenario: format!("{fingerprint:016x}"),
             digest,
             rows: rows.collect(),
-            tables: record.tables,
+            tables: record.tables.clone(),
         }
     }
 

@@ -34,6 +34,12 @@ pub struct Line {
 type Holders<'a> = IndexMap<u64, (&'a Array, Vec<usize>)>;
 
 impl Table {
+    /// As for rows, the entry does not count.
+    pub fn matches(&self, other: &Self) -> bool {
+        (&self.job, self.step, self.replicas, &self.tensors)
+            == (&other.job, other.step, other.replicas, &other.tensors)
+    }
+
     pub fn of(moment: &Moment, state: &State) -> Result<Self> {
         let mut holders: IndexMap<&Name, Holders> = IndexMap::new();
         for (replica, tensors) in state.replicas.iter().enumerate() {

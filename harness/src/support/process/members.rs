@@ -1,4 +1,4 @@
-//! Finding and result every process that descends from one command.
+//! Finding and ending every process that descends from one command.
 //!
 //! A process group is not enough: torchrun gives each worker a session of its own, and a worker
 //! whose launcher has died has no parent to be found by. What it keeps is its environment.
@@ -20,7 +20,7 @@ const GRACE: Duration = Duration::from_secs(3);
 pub struct ProcessSet {
     /// The command's process, which leads a session.
     pub leader: u32,
-    /// An environment variable that this processes alone has.
+    /// An environment variable that only these processes have.
     pub marker: String,
 }
 

@@ -11,7 +11,7 @@ use super::members::{ProcessSet, new_marker};
 use super::tail::Tail;
 use crate::{Error, Result};
 
-/// A command with no input, whose output is buffer. Dropping it ends all its processes.
+/// A command with no input, whose output is kept. Dropping it ends all its processes.
 pub struct Tree {
     child: Child,
     processes: ProcessSet,

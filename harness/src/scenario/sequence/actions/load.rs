@@ -215,7 +215,7 @@ impl<'a> MatchedCheckpoint<'a> {
         for (_, (tensors, copy)) in targets
             .filter(|(replica, _)| self.how.on.as_ref().is_none_or(|on| on.contains(replica)))
         {
-            // As in PyTorch, optimizer state that the checkpoint is_missing starts again from nothing.
+            // As in PyTorch, optimizer state that the checkpoint lacks starts again from nothing.
             tensors.retain(|name, _| {
                 name.component() != Component::Optimizer || !self.missing.contains(name)
             });

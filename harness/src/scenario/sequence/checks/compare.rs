@@ -2,8 +2,8 @@
 
 use indexmap::IndexSet;
 
-use super::expectation;
 use super::outputs::JobOutputs;
+use super::{expectation, warnings};
 use crate::compare::Criteria;
 use crate::diagnose::{self, Label, LabeledState};
 use crate::finding::{Check, CheckKind, Finding};
@@ -35,10 +35,12 @@ pub fn compare(
         Some(reference) => format!("{} with {}", sides.subject.label, reference.label),
         None => format!("the replicas of {}", sides.subject.label),
     };
+    let warnings = sides.warnings(journal, current, other);
+    let finding = Finding { warnings, ..sides.diagnose(journal, charts_left)? };
     Ok(expectation::check(
         CheckKind::Compare,
         title,
-        sides.diagnose(journal, charts_left)?,
+        finding,
         keys,
         journal.executor.engine.is_exact(),
     ))
@@ -88,15 +90,15 @@ impl Sides {
         let own = outputs_of(journal, current);
         let (state, reference) = match other {
             Target::Replicas => (own.all.clone(), None),
-            Target::Saved(name, state, moment) => (own.lasting, stored(name, state, Some(moment))),
-            Target::File(name, state) => (own.lasting, stored(name, state, None)),
+            Target::Saved(name, state, moment) => (own.saved, stored(name, state, Some(moment))),
+            Target::File(name, state) => (own.saved, stored(name, state, None)),
             Target::Job(other) => {
                 let theirs = outputs_of(journal, other);
                 let as_they_are = own.has_same_split(&theirs)
                     || !criteria.selects(&names::OUTPUT.into())
                         && !criteria.selects(&names::LOSS.into());
                 let (own, theirs) = if as_they_are {
-                    (own.lasting, theirs.lasting)
+                    (own.saved, theirs.saved)
                 } else {
                     (own.joined()?, theirs.joined()?)
                 };
@@ -110,9 +112,6 @@ impl Sides {
                 Name::from(part).component().is_result()
             }),
             Target::File(name, state) => sides.skip_missing_components(name, state, |_| true),
-            Target::Replicas if sides.subject.state.replicas.len() == 1 => {
-                sides.notes.push("the job has one replica, so none can differ".into())
-            }
             Target::Replicas | Target::Job(_) => {}
         }
         sides.require_a_tensor()?;
@@ -177,6 +176,25 @@ impl Sides {
         }
     }
 
+    fn warnings(&self, journal: &Journal, current: &JobState, other: Target) -> Vec<String> {
+        let sides = [&self.subject].into_iter().chain(&self.reference);
+        let states = Vec::from_iter(sides.map(|side| &side.state));
+        let mut found = warnings::of_patterns(&self.criteria, &states);
+        let label = &self.subject.label;
+        found.extend(warnings::of_job(&journal.moments()[current.moment]));
+        match other {
+            Target::Replicas if self.subject.state.replicas.len() == 1 => {
+                found.push(format!("`{label}` has one replica, so no replicas can differ."));
+            }
+            Target::Job(other) if other.job == current.job => {
+                found.push(format!("`{label}` is compared with itself, so nothing can differ."));
+            }
+            Target::Job(other) => found.extend(warnings::of_job(&journal.moments()[other.moment])),
+            _ => {}
+        }
+        found
+    }
+
     /// The verdict alone, which costs no replay.
     pub fn judge(&self) -> Result<Finding> {
         let reference = self.reference.as_ref().unwrap_or(&self.subject);
@@ -204,7 +222,7 @@ impl Sides {
 fn outputs_of<'a>(journal: &Journal, current: &'a JobState) -> JobOutputs<'a> {
     let all = &current.replicas.state;
     JobOutputs {
-        lasting: journal.executor.plan.jobs[current.job].without_copies(all),
+        saved: journal.executor.plan.jobs[current.job].without_copies(all),
         all,
         spread: current.replicas.spread,
     }

@@ -6,7 +6,7 @@ use crate::finding::{Cause, Check, CheckKind, Finding};
 use crate::scenario::Job;
 use crate::scenario::format::{CompareKeys, Expectation};
 
-/// The keys of a comparison of `job`, on an engine that is or is not `exact`.
+/// The criteria of a comparison of `job`, on an engine that is or is not `exact`.
 pub fn criteria(keys: &CompareKeys, job: &Job, exact: bool) -> Criteria {
     let mut criteria = Criteria { unordered_sums: !exact, ..keys.criteria() };
     if !exact && keys.expect == Expectation::Equal {

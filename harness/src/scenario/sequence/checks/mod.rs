@@ -6,6 +6,7 @@ mod compare;
 mod expectation;
 mod outputs;
 mod sweep;
+mod warnings;
 
 pub use against::{against, against_cpu};
 pub use assert::assert;

@@ -8,7 +8,7 @@ use crate::state::{Array, DType, State, names};
 
 /// A job's saved replicas, and all replicas that have a part of its `output`.
 pub struct JobOutputs<'a> {
-    pub lasting: State,
+    pub saved: State,
     pub all: &'a State,
     pub spread: Spread,
 }
@@ -20,7 +20,7 @@ impl JobOutputs<'_> {
 
     /// Whether each replica's `output` is of the same samples as the other job's replica's.
     pub fn has_same_split(&self, other: &Self) -> bool {
-        let whole = |job: &Self| job.lasting.replicas.len() == job.all.replicas.len();
+        let whole = |job: &Self| job.saved.replicas.len() == job.all.replicas.len();
         let same_split = discriminant(&self.spread) == discriminant(&other.spread)
             && self.outputs().map(Array::shape).eq(other.outputs().map(Array::shape));
         same_split && whole(self) && whole(other)
@@ -30,7 +30,7 @@ impl JobOutputs<'_> {
     pub fn joined(mut self) -> Result<State> {
         let Some(first) = self.outputs().next().filter(|_| !matches!(self.spread, Spread::Whole))
         else {
-            return Ok(self.lasting);
+            return Ok(self.saved);
         };
         let mut shape = first.shape().to_vec();
         shape[0] = self.outputs().map(|output| output.shape()[0]).sum();
@@ -50,7 +50,7 @@ impl JobOutputs<'_> {
             }
         };
         changes.push((names::OUTPUT.into(), Array::new(DType::F32, &shape, bytes)));
-        self.lasting.set(0..self.lasting.replicas.len(), &changes);
-        Ok(self.lasting)
+        self.saved.set(0..self.saved.replicas.len(), &changes);
+        Ok(self.saved)
     }
 }
