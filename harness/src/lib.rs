@@ -21,6 +21,7 @@ pub mod report;
 pub mod resume;
 pub mod runner;
 mod scenario;
+mod script;
 mod state;
 mod support;
 

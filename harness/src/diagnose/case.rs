@@ -1,6 +1,7 @@
 //! The input of the rules: differences, and what is known about how they arose.
 
 use super::Label;
+use super::observations::Observation;
 use super::passes::Passes;
 use crate::Result;
 use crate::compare::{Criteria, Difference, Pairing, Side, all_blocks, same};
@@ -16,6 +17,8 @@ pub(super) enum Occasion<'a> {
     Replicas,
     /// Two jobs were built.
     Start,
+    /// One command was run twice from the start.
+    Repeat,
     /// The subject was restored from the reference.
     Load(&'a Load),
     /// The subject is the reference, changed in place or by a pass that the other side did not run.
@@ -45,6 +48,8 @@ pub(super) struct Case<'a> {
     pub occasion: Occasion<'a>,
     /// Every tensor that differs.
     pub all: &'a [Difference],
+    /// What was seen apart from the tensors.
+    pub observations: &'a [Observation],
     /// The differences that have no cause yet.
     pub open: Vec<Difference>,
     /// The lower-precision type that one side was cast to, once that is known. Later rules ignore
@@ -79,7 +84,18 @@ impl<'a> Case<'a> {
         all: &'a [Difference],
     ) -> Self {
         let (open, named, remarks) = (all.to_vec(), Vec::new(), Vec::new());
-        Self { pairing, labels, criteria, occasion, all, open, rounded_to: None, named, remarks }
+        Self {
+            pairing,
+            labels,
+            criteria,
+            occasion,
+            all,
+            observations: &[],
+            open,
+            rounded_to: None,
+            named,
+            remarks,
+        }
     }
 
     /// Closes the open differences that `fits` accepts.
@@ -105,7 +121,7 @@ impl<'a> Case<'a> {
         match self.occasion {
             Occasion::Load(_) | Occasion::Edit { .. } => &[Side::Subject],
             Occasion::Unknown | Occasion::Start | Occasion::Pass(_) => &Side::BOTH,
-            Occasion::Replicas | Occasion::Downstream => &[],
+            Occasion::Repeat | Occasion::Replicas | Occasion::Downstream => &[],
         }
     }
 

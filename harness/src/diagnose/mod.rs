@@ -1,4 +1,5 @@
-//! Finds where a difference began, its causes and its effects, from tensors and their history alone.
+//! Finds where a difference began, its causes and its effects, from tensors, their history and
+//! `observations` of a run.
 //!
 //! `causes` has one rule for each cause, and a `Case` holds the two states that the rules look at.
 //! With a history, `attribution` finds the moments to look at.
@@ -12,6 +13,7 @@ mod copies;
 mod effects;
 mod histories;
 mod labeled;
+pub(crate) mod observations;
 mod passes;
 mod replicas;
 mod restoration;
@@ -27,8 +29,7 @@ use crate::state::history::Past;
 use crate::support::text;
 use crate::{Progress, Result};
 use attribution::Replay;
-use case::{Case, Load, Occasion};
-use passes::Passes;
+use case::{Case, Occasion};
 
 /// The verdict and the tensors that differ, with no replay and no causes.
 pub(crate) fn verdict_only(
@@ -62,30 +63,6 @@ pub(crate) fn between(
     } else {
         solve(&mut finding, &pairing, labels, criteria, Occasion::Unknown)?;
     }
-    Ok(finding)
-}
-
-/// Like [`between`], for a subject just loaded from the reference. The load skipped these keys.
-pub(crate) fn after_load(
-    subject: LabeledState,
-    reference: LabeledState,
-    skipped: &[String],
-    criteria: &Criteria,
-) -> Result<Finding> {
-    let load = Load { skipped: skipped.to_vec(), ..Load::default() };
-    on_occasion(subject, reference, criteria, Occasion::Load(&load))
-}
-
-/// Like [`between`], for two sides that began a step with the same state and samples.
-pub(crate) fn after_step(
-    subject: LabeledState,
-    reference: LabeledState,
-    criteria: &Criteria,
-) -> Result<Finding> {
-    let passes =
-        Passes { same_weights: true, same_scaler: true, same_state: true, ..Passes::default() };
-    let mut finding = on_occasion(subject, reference, criteria, Occasion::Pass(&passes))?;
-    finding.accept_reduction_order(criteria);
     Ok(finding)
 }
 
@@ -129,19 +106,6 @@ pub(crate) fn examine(
         finding.verdict = Verdict::Different;
     }
     finding.alone = true;
-    Ok(finding)
-}
-
-fn on_occasion(
-    subject: LabeledState,
-    reference: LabeledState,
-    criteria: &Criteria,
-    occasion: Occasion,
-) -> Result<Finding> {
-    let pairing = Pairing::between(subject.state, reference.state).of_replica(criteria.replica);
-    let labels = [subject.label, reference.label];
-    let mut finding = compared(&pairing, labels, criteria, &())?;
-    solve(&mut finding, &pairing, labels, criteria, occasion)?;
     Ok(finding)
 }
 

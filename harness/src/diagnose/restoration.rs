@@ -1,17 +1,51 @@
 //! The rule that the `…-not-restored` causes share.
 
 use super::case::{Case, Claim, Load, Occasion, constant};
+use super::observations::claims::{final_state, observed, reset_counters};
+use super::observations::{Fact, Observation};
 use crate::Result;
 use crate::compare::{Difference, Gap, Verdict, identical};
-use crate::finding::wording::{self};
+use crate::finding::{Cause, wording};
 use crate::state::{Component, Name};
-use crate::support::text;
-use crate::support::text::list;
+use crate::support::text::{self, list};
 
-/// Takes the open differences of a part of the state, if they mean that it was not restored.
+/// Takes the differences of a part of the state that mean that it was not restored: those just
+/// after the load, or else those that show later although the training matches.
 pub(super) fn not_restored(case: &mut Case, part: Component) -> Result<Option<Claim>> {
+    if let Some(claim) = different_tensors(case, part)? {
+        return Ok(Some(claim.and(missing_keys(case, part))));
+    }
+    let observations = after_load(case);
+    let has_drifted =
+        |one: &&Observation| matches!(one.fact, Fact::Drift { component, .. } if component == part);
+    Ok(match observations.iter().find(has_drifted) {
+        Some(drift) => drift.difference(case).map(|claim| claim.and(reset_counters(observations))),
+        // The model's parameters were seen to match, so those in the file are something else.
+        None if observations.is_empty() || part == Component::Parameters => None,
+        None => final_state(case, |component| component == part),
+    })
+}
+
+/// The observations, if the subject was restored from the reference.
+pub(super) fn after_load<'a>(case: &Case<'a>) -> &'a [Observation] {
+    if matches!(case.occasion, Occasion::Load(_)) { case.observations } else { &[] }
+}
+
+/// A sentence on a load that left out some of a module's keys, unless an earlier cause covers it.
+fn missing_keys(case: &Case, part: Component) -> Option<String> {
+    let is_covered = case.named.contains(&Cause::KEY_PREFIX)
+        || case.named.contains(&Cause::WEIGHTS_NOT_RESTORED);
+    if is_covered || !(part.is_model() || part == Component::Ema) {
+        return None;
+    }
+    let (_, load) = observed!(case.observations, Fact::MissingKeys(load) => load).next()?;
+    let (keys, some) = (text::count(load.missing.len(), "key"), list(&load.missing, 2));
+    Some(format!("{} found no value for {keys} of `{}`: {some}.", load.site, load.object))
+}
+
+fn different_tensors(case: &mut Case, part: Component) -> Result<Option<Claim>> {
     let held = [0, 1].map(|side| names(case, side, part).count());
-    // Where a model lacks only some of its tensors, or they have other shapes, it is another model.
+    // Where a model lacks only some of its tensors, or their shapes differ, it is a different model.
     let lost = |tensor: &Difference| match tensor.gap {
         Gap::Shapes(_) => !part.is_model() && part != Component::Ema,
         Gap::OnlyInSubject | Gap::OnlyInReference => !part.is_model() || held.contains(&0),
@@ -79,8 +113,8 @@ fn looks_lost(case: &Case, part: Component, tensors: &[Difference]) -> Result<bo
             let trained = moments.try_fold(false, |any, name| {
                 Ok::<_, crate::Error>(any || constant(&ours[name])?.is_none())
             })?;
-            let wholly = |tensor: &Difference| matches!(&tensor.gap, Gap::Values { distance, .. } if distance.differing * 2 > distance.elements);
-            trained && agrees(Component::Optimizer) && tensors.iter().all(wholly)
+            let mostly = |tensor: &Difference| matches!(&tensor.gap, Gap::Values { distance, .. } if distance.differing * 2 > distance.elements);
+            trained && agrees(Component::Optimizer) && tensors.iter().all(mostly)
         }
         Component::Statistics => {
             same(Component::Parameters) && fresh_side(case, tensors)?.is_some()
@@ -117,7 +151,7 @@ fn describe(
     load: Option<&Load>,
 ) -> Result<String> {
     let (lost, saved) = (side.unwrap_or(0), 1 - side.unwrap_or(0));
-    let [loser, saver] = [lost, saved].map(|side| case.labels[side]);
+    let [lost_in, saved_in] = [lost, saved].map(|side| case.labels[side]);
     let share = match tensors {
         [tensor] => tensor.name.to_string(),
         _ => wording::share(tensors.len(), names(case, saved, part).count(), part),
@@ -127,40 +161,47 @@ fn describe(
         gap => matches!(gap, Gap::Texts(_)),
     };
     let what = if tensors.iter().all(|tensor| case.arrays(tensor)[lost].is_none()) {
-        format!("{loser} lacks {share} that {saver} has.")
+        format!("{lost_in} lacks {share} that {saved_in} has.")
     } else if tensors.len() <= 3 && tensors.iter().all(|tensor| scalar(&tensor)) {
         let clauses = tensors.iter().map(|tensor| wording::clause(tensor, case.labels));
         format!("{}.", clauses.collect::<Vec<_>>().join("; "))
     } else if fresh_side(case, tensors)? == Some(lost) {
         let start = if part == Component::Statistics { "mean 0 and variance 1" } else { "zeros" };
         format!(
-            "In {share}, {loser} has the {start} of a fresh start; {}.",
+            "In {share}, {lost_in} has the {start} of a fresh start; {}.",
             case.describe_worst(tensors)
         )
-    } else if let Some(twin) = twin(case, part, tensors)? {
-        format!("In {share}, {loser} holds {twin} instead; {}.", case.describe_worst(tensors))
+    } else if let Some(other_copy) = other_copy(case, part, tensors)? {
+        format!(
+            "In {share}, {lost_in} holds {other_copy} instead; {}.",
+            case.describe_worst(tensors)
+        )
     } else if load.is_some_and(|load| load.unchanged.contains(&part)) {
-        format!("In {share}, {loser} kept what it had before; {}.", case.describe_worst(tensors))
+        format!("In {share}, {lost_in} kept what it had before; {}.", case.describe_worst(tensors))
     } else if tensors.len() == 1 {
         format!("{}.", case.describe_worst(tensors))
     } else {
         format!("They differ in {share}; {}.", case.describe_worst(tensors))
     };
     let parts = [Component::Parameters, Component::Statistics, Component::Optimizer];
-    let intact = parts.into_iter().filter(|&part| {
+    let same = parts.into_iter().filter(|&part| {
         let compared = |name: &Name| load.is_some() || case.criteria.selects(name);
         names(case, 0, part).any(compared)
             && case.all.iter().all(|tensor| tensor.component() != part)
     });
-    Ok(match list(intact.map(Component::noun), 3) {
-        intact if intact.is_empty() => what,
-        intact if load.is_some() => format!("{what} The {intact} came back intact."),
-        intact => format!("{what} They agree in the {intact}."),
+    Ok(match list(same.map(Component::noun), 3) {
+        same if same.is_empty() => what,
+        same if load.is_some() => format!("{what} The {same} came back intact."),
+        same => format!("{what} They agree in the {same}."),
     })
 }
 
-/// Says so where a model holds the averaged copy's values, or the copy the model's.
-fn twin(case: &Case, part: Component, tensors: &[Difference]) -> Result<Option<&'static str>> {
+/// Whether a model holds the averaged copy's values, or the copy the model's.
+fn other_copy(
+    case: &Case,
+    part: Component,
+    tensors: &[Difference],
+) -> Result<Option<&'static str>> {
     let (own, other, words) = match part {
         Component::Parameters => ("model.", "ema.", "the averaged copy's values"),
         Component::Ema => ("ema.", "model.", "the model's own values"),
@@ -169,9 +210,9 @@ fn twin(case: &Case, part: Component, tensors: &[Difference]) -> Result<Option<&
     let mut matched = false;
     for tensor in tensors {
         let Some(name) = tensor.name.strip_prefix(own) else { continue };
-        let twin = case.pairing.arrays(&format!("{other}{name}"), tensor.pairs[0])[1];
-        if let (Some(array), Some(twin)) = (case.arrays(tensor)[0], twin) {
-            if !identical(array, twin)? {
+        let other_copy = case.pairing.arrays(&format!("{other}{name}"), tensor.pairs[0])[1];
+        if let (Some(array), Some(other_copy)) = (case.arrays(tensor)[0], other_copy) {
+            if !identical(array, other_copy)? {
                 return Ok(None);
             }
             matched = true;

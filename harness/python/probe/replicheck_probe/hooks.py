@@ -17,6 +17,7 @@ from torch.optim.optimizer import (
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from .imports import when_imported
+from .listener import Listener
 from .recorder import Recorder
 from .watched import SCALER
 
@@ -38,22 +39,18 @@ class Hooks:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.wrappers: list[CodeType] = []
-        self.tell: Function = self._tell
+        self.notify: Function = self._notify
         self.reset()
 
     def reset(self) -> None:
-        """A forked process is a new rank or a loader's worker: neither continues this record."""
+        """A forked process is a new rank or a loader's worker: neither continues this recording."""
         self.recorder = Recorder(self.folder)
         self.nesting = _Nesting()
         self.in_backward = False
 
-    def _tell(self, event: Function, *facts: Any) -> None:
-        """No failure of the probe reaches the script."""
+    def _notify(self, event: Function, *facts: Any) -> None:
         if torch.utils.data.get_worker_info() is None:
-            try:
-                event(self.recorder, *facts)
-            except Exception as error:
-                self.recorder.journal.failure(error)
+            self.recorder.notify(event, *facts)
 
     def wrap(self, owner: Any, name: str, make: Callable[[Function], Function]) -> None:
         original = getattr(owner, name)
@@ -61,29 +58,26 @@ class Hooks:
         self.wrappers.append(wrapper.__code__)
         setattr(owner, name, functools.wraps(original)(wrapper))
 
-    def after(self, owner: Any, name: str, event: Function) -> None:
-        """Tells `event` the first argument and the result of each call."""
+    def after(self, owner: Any, name: str, event: Function, *more: Any) -> None:
+        """Calls the listeners' `event` with the first argument and the result of each call."""
 
         def make(original: Function) -> Function:
             def wrapper(*args: Any, **kwargs: Any) -> Any:
                 result = original(*args, **kwargs)
                 if not is_compiling():
-                    self.tell(event, args[0] if args else None, result)
+                    self.notify(event, args[0] if args else None, result, *more)
                 return result
 
             return wrapper
 
         self.wrap(owner, name, make)
 
-    def after_setting(self, generator: str, owner: Any, name: str) -> None:
-        self.after(owner, name, lambda recorder, state, result: recorder.positioned(generator))
-
     def around_module(self, original: Function) -> Function:
         def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
             if is_compiling() or self.nesting.in_module or self.in_backward:
                 return original(module, *args, **kwargs)
             if not torch.jit.is_tracing():
-                self.tell(Recorder.forward, module, (args, kwargs))
+                self.notify(Listener.before_forward, module, (args, kwargs))
             self.nesting.in_module = True
             try:
                 return original(module, *args, **kwargs)
@@ -97,13 +91,13 @@ class Hooks:
             # Activation checkpointing runs a backward inside the backward.
             if is_compiling() or self.in_backward:
                 return original(tensors, *args, **kwargs)
-            self.tell(Recorder.backward, tensors)
+            self.notify(Listener.before_backward, tensors)
             self.in_backward = True
             try:
                 original(tensors, *args, **kwargs)
             finally:
                 self.in_backward = False
-            self.tell(Recorder.propagated)
+            self.notify(Listener.after_backward)
             return None
 
         return backward
@@ -111,34 +105,37 @@ class Hooks:
     def optimizer_hook(self, event: Function) -> Function:
         def hook(optimizer: Any, args: Any, kwargs: Any) -> None:
             if not is_compiling():
-                self.tell(event, optimizer)
+                self.notify(event, optimizer)
 
         self.wrappers.append(hook.__code__)
         return hook
 
     def hide_from(self, dynamo: Any) -> None:
-        """Dynamo must pass over the wrappers as over PyTorch's own, and compile the rest."""
+        """Dynamo must skip the wrappers as it skips PyTorch's own, and compile the rest."""
         for code in self.wrappers:
             dynamo.eval_frame.skip_code(code)
-        self.tell = dynamo.disable(self._tell)
+        self.notify = dynamo.disable(self._notify)
 
 
 def install(folder: str) -> None:
     hooks = Hooks(folder)
     hooks.wrap(torch.nn.Module, "__call__", hooks.around_module)
     hooks.wrap(torch.autograd, "backward", hooks.around_backward)
-    hooks.after(torch.autograd, "grad", Recorder.differentiated)
-    hooks.after(torch.nn.Module, "load_state_dict", Recorder.loaded)
-    hooks.after(torch.optim.Optimizer, "load_state_dict", Recorder.loaded)
-    hooks.after(SCALER, "update", Recorder.rescaled)
-    hooks.after(_BaseDataLoaderIter, "_reset", Recorder.rewound)
-    hooks.after(_BaseDataLoaderIter, "_next_index", Recorder.sampled)
-    hooks.after(_BaseDataLoaderIter, "__next__", Recorder.fetched)
-    hooks.after_setting("python", random, "setstate")
-    hooks.after_setting("torch", torch, "set_rng_state")
-    when_imported("numpy.random", lambda module: hooks.after_setting("numpy", module, "set_state"))
-    register_optimizer_step_pre_hook(hooks.optimizer_hook(Recorder.updating))
-    register_optimizer_step_post_hook(hooks.optimizer_hook(Recorder.updated))
+    hooks.after(torch.autograd, "grad", Listener.after_autograd_grad)
+    hooks.after(torch.nn.Module, "load_state_dict", Listener.after_load)
+    hooks.after(torch.optim.Optimizer, "load_state_dict", Listener.after_load)
+    hooks.after(SCALER, "update", Listener.after_scaler_update)
+    hooks.after(_BaseDataLoaderIter, "_reset", Listener.after_loader_reset)
+    hooks.after(_BaseDataLoaderIter, "_next_index", Listener.after_sampling)
+    hooks.after(_BaseDataLoaderIter, "__next__", Listener.after_fetch)
+    hooks.after(random, "setstate", Listener.after_set_state, "python")
+    hooks.after(torch, "set_rng_state", Listener.after_set_state, "torch")
+    when_imported(
+        "numpy.random",
+        lambda module: hooks.after(module, "set_state", Listener.after_set_state, "numpy"),
+    )
+    register_optimizer_step_pre_hook(hooks.optimizer_hook(Listener.before_step))
+    register_optimizer_step_post_hook(hooks.optimizer_hook(Listener.after_step))
     when_imported("torch._dynamo", hooks.hide_from)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=hooks.reset)

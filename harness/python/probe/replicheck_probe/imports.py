@@ -1,4 +1,4 @@
-"""Acting on a module's import without bringing that import forward."""
+"""Acting on a module's import without importing it earlier than the script does."""
 
 from __future__ import annotations
 

@@ -13,21 +13,24 @@ from typing import Any
 
 import torch
 
+# Of the format in docs/recording.md.
+VERSION = 1
+
 
 @dataclass
 class Plan:
     # A pattern for the checkpoint's files or folders.
     checkpoint: str
-    # Where whole tensors are stored.
+    # Where full tensors are stored.
     store: str
-    # The passes whose whole state is stored.
-    whole: list[int]
-    # Whether a pass soon after a load is stored whole too.
-    whole_after_load: bool
+    # The passes whose full state is stored.
+    full_state_at: list[int]
+    # Whether the full state is also stored soon after a load.
+    full_state_after_load: bool
     stop_at_pass: int | None
     stop_at_step: int | None
-    # Whether the stop stands for the end of the run, so that the parameters there are stored.
-    is_final: bool
+    # Whether the parameters are stored where the run is stopped.
+    final_parameters: bool
 
     @staticmethod
     def read(folder: str) -> Plan:
@@ -40,14 +43,17 @@ class Journal:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.path = os.path.join(folder, f"{os.getpid()}.jsonl")
+        # Processes on other machines may write to the same folder, with the same process id.
+        self.path = os.path.join(folder, f"{os.urandom(8).hex()}.jsonl")
         self.failures: set[tuple[str, bool]] = set()
         self.rank, self.ranks = 0, 1
 
     def write(self, event: str, **facts: Any) -> None:
         # File names and keys may hold lone surrogates, which are not JSON.
         with open(self.path, "a", encoding="utf-8", errors="replace") as file:
-            file.write(json.dumps({event: facts}, ensure_ascii=False) + "\n")
+            if file.tell() == 0:
+                file.write(json.dumps({"version": VERSION}) + "\n")
+            file.write(json.dumps({"event": event, **facts}, ensure_ascii=False) + "\n")
 
     def start(self) -> None:
         group = torch.distributed
@@ -69,14 +75,14 @@ class Journal:
     def halt(self) -> None:
         """Stops this rank between two saves, and never returns.
 
-        It waits to be ended with the others. To exit at once would break their collectives, cut
-        short a save in the background, and set a wrapping script off on its next command.
+        It waits to be killed with the others. Exiting at once would break their collectives,
+        interrupt a save in the background, and let a wrapping script start its next command.
         """
         # A script that saves when it is told to end would overwrite the checkpoint under test.
         with contextlib.suppress(ValueError):
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        sign = os.path.join(self.folder, f"halted-{self.rank}-of-{self.ranks}")
-        open(sign, "w").close()
-        while os.path.exists(sign):
+        marker = os.path.join(self.folder, f"halted-{self.rank}-of-{self.ranks}")
+        open(marker, "w").close()
+        while os.path.exists(marker):
             time.sleep(0.1)
         os._exit(0)

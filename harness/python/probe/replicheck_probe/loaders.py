@@ -1,4 +1,4 @@
-"""Which samples a DataLoader has just handed over."""
+"""Which samples a DataLoader has just returned."""
 
 from __future__ import annotations
 
@@ -42,10 +42,10 @@ class Loaders:
         self.latest = {
             "batch": batch_digest(batch),
             "position": iterator._num_yielded - 1,
-            "persistent": iterator._persistent_workers,
+            "persistent_workers": iterator._persistent_workers,
             "epoch": _epoch(iterator._index_sampler),
             "indices": text_digest(" ".join(indices)) if indices else None,
-            "opening": ", ".join(indices[:4])[:60],
+            "first_indices": ", ".join(indices[:4])[:60],
         }
 
 

@@ -1,14 +1,15 @@
-"""The state of the watched objects at one time: always in digests, and at times whole."""
+"""The state of the watched objects at one time: always as digests, and sometimes in full."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from . import watched
-from .census import Census
+from .discovery import Discovery
 from .values import dense, digest, stored
 from .watched import Watched
 
@@ -16,15 +17,15 @@ HOLDING_PARAMETERS = ("model", "average", "parameter", "shadow")
 
 
 class Snapshot:
-    def __init__(self, census: Census, store: str | None) -> None:
-        self.census = census
+    def __init__(self, discovery: Discovery, store: str | None) -> None:
+        self.discovery = discovery
         self.store = store
         # For each part of the state, each object's digest.
-        self.marks: dict[str, dict[str, str]] = {}
+        self.digests: dict[str, dict[str, str]] = {}
         self.values: list[dict[str, Any]] = []
 
-    def mark(self, part: str, entry: Watched, text: str) -> None:
-        self.marks.setdefault(part, {})[entry.name] = text
+    def set_digest(self, part: str, entry: Watched, text: str) -> None:
+        self.digests.setdefault(part, {})[entry.name] = text
 
     def keep(self, part: str, entry: Watched, values: Iterable[tuple[str, Any]]) -> None:
         if self.store is not None:
@@ -33,38 +34,41 @@ class Snapshot:
                 self.values.append({"part": part, "object": entry.name, "key": key, **facts})
 
     def add(self, part: str, entry: Watched, values: dict[str, Any]) -> None:
-        self.mark(part, entry, digest(values.values()))
+        self.set_digest(part, entry, digest(values.values()))
         self.keep(part, entry, values.items())
 
     def before_forward(self) -> Snapshot:
         """What a forward pass changes."""
-        for entry, module in self.census.of("model", "average"):
+        for entry, module in self.discovery.of("model", "average"):
             saved, unsaved = watched.buffers(module)
             self.add("buffers", entry, saved)
-            self.mark("caches", entry, digest(unsaved))
-            self.mark("mode", entry, watched.mode(module))
-        self.marks["generator"] = generators(self.census)
+            self.set_digest("unsaved_buffers", entry, digest(unsaved))
+            self.set_digest("mode", entry, watched.mode(module))
+        self.digests["generator"] = generators(self.discovery)
         return self
 
     def before_backward(self) -> None:
         """The rest. Taken this late, it shows an initialisation inside the forward pass too."""
-        for entry, thing in self.census.of(*HOLDING_PARAMETERS):
+        for entry, thing in self.discovery.of(*HOLDING_PARAMETERS):
             self.add("parameters", entry, watched.parameters(thing))
-        for entry, thing in self.census.of("scheduler", "scaler"):
+        for entry, thing in self.discovery.of("scheduler", "scaler"):
             self.add("state", entry, watched.plain_state(thing))
-        for entry, optimizer in self.census.of("optimizer"):
+        for entry, optimizer in self.discovery.of("optimizer"):
             self._optimizer(entry, optimizer)
 
     def _optimizer(self, entry: Watched, optimizer: Any) -> None:
-        names = self.census.names
-        # A few slots tell one step from another, which is all that this digest is for.
-        slots = watched.slots(optimizer, names)
-        self.mark("slots", entry, digest(value for _, (_, value) in zip(range(8), slots)))
-        self.keep("slots", entry, watched.slots(optimizer, names))
+        names = self.discovery.names
+        # This digest only has to tell one step from another, and a few tensors do that.
+        few = itertools.islice(watched.optimizer_state(optimizer, names), 8)
+        self.set_digest("optimizer_state", entry, digest(value for _, value in few))
+        self.keep("optimizer_state", entry, watched.optimizer_state(optimizer, names))
+        self.keep("devices", entry, watched.other_devices(optimizer, names))
         if self.store is not None:
             pending = watched.gradients(optimizer, names).items()
-            self.keep("pending", entry, (pair for pair in pending if torch.any(dense(pair[1]))))
+            self.keep(
+                "pending_gradients", entry, (pair for pair in pending if torch.any(dense(pair[1])))
+            )
 
 
-def generators(census: Census) -> dict[str, str]:
-    return {entry.name: watched.generator_digest(one) for entry, one in census.of("generator")}
+def generators(discovery: Discovery) -> dict[str, str]:
+    return {entry.name: watched.generator_digest(one) for entry, one in discovery.of("generator")}

@@ -1,4 +1,4 @@
-"""Digests of tensors and plain values, and the store that holds them whole."""
+"""Digests of tensors and plain values, and the store that holds them in full."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def digest(values: Iterable[Any], sample: int = SAMPLE) -> str:
     for value in values:
         if isinstance(value, torch.Tensor):
             flat = dense(value).reshape(-1)
-            # An odd stride does not keep to one column.
+            # An odd stride does not stay in one column.
             piece = flat if len(flat) <= sample else flat[:: len(flat) // sample | 1]
             groups.setdefault((flat.device, flat.dtype), []).append(piece)
         else:
@@ -103,12 +103,12 @@ def _memory(tensor: Any) -> Any:
 def stored(value: Any, store: str) -> dict[str, Any]:
     """Describes a value, and puts its bytes in `store` under their hash.
 
-    So what several ranks or runs hold alike is written once, and is known to be equal unread.
+    So equal tensors of several ranks or runs are written once, and need not be read to compare.
     """
     if isinstance(value, numbers.Real):
-        whole = float(value).is_integer() and abs(float(value)) < 2**53
-        data = struct.pack("<q", int(float(value))) if whole else struct.pack("<d", value)
-        return {"dtype": "i64" if whole else "f64", "shape": [], "bytes": list(data)}
+        is_integer = float(value).is_integer() and abs(float(value)) < 2**53
+        data = struct.pack("<q", int(float(value))) if is_integer else struct.pack("<d", value)
+        return {"dtype": "i64" if is_integer else "f64", "shape": [], "bytes": list(data)}
     if not isinstance(value, torch.Tensor):
         data = str(value).encode(errors="replace")
         return {"dtype": "text", "shape": [len(data)], "bytes": list(data)}
@@ -121,7 +121,7 @@ def stored(value: Any, store: str) -> dict[str, Any]:
     name = hashlib.sha256(memory).hexdigest()[:32]
     path = os.path.join(store, name)
     if not os.path.exists(path):
-        with open(f"{path}.{os.getpid()}", "wb") as file:
+        with open(f"{path}.{os.urandom(8).hex()}", "wb") as file:
             file.write(memory)
         os.replace(file.name, path)
     return {**facts, "file": name}

@@ -15,9 +15,9 @@ import torch
 from . import frames
 
 DEPTH = 7
-MOST_OBJECTS = 50_000
+MAX_OBJECTS = 50_000
 # A longer list or dictionary is data, not a place where training state is kept.
-MOST_ITEMS = 128
+MAX_ITEMS = 128
 
 _ATOMS = (int, float, str, bytes, type(None), types.ModuleType, types.FrameType, logging.Logger)
 
@@ -52,7 +52,7 @@ def reachable() -> Iterator[tuple[str, Any]]:
     seen: dict[int, Any] = {}
     for roots in (users, libraries[::-1]):
         queue = deque((name, value, 0) for name, value in roots)
-        limit = len(seen) + MOST_OBJECTS
+        limit = len(seen) + MAX_OBJECTS
         while queue and len(seen) < limit:
             name, thing, depth = queue.popleft()
             if id(thing) in seen or issubclass(type(thing), _ATOMS):
@@ -78,10 +78,10 @@ def _inside(thing: Any) -> Iterable[tuple[Any, Any]]:
     if issubclass(kind, type):
         return list(vars(thing).items()) if frames.is_users_class(thing) else ()
     if issubclass(kind, dict):
-        items = list(dict.items(thing)) if dict.__len__(thing) <= MOST_ITEMS else []
+        items = list(dict.items(thing)) if dict.__len__(thing) <= MAX_ITEMS else []
         return [(key, item) for key, item in items if isinstance(key, (str, int))]
     if issubclass(kind, (list, tuple)):
-        return enumerate(thing) if len(thing) <= MOST_ITEMS else ()
+        return enumerate(thing) if len(thing) <= MAX_ITEMS else ()
     if kind is types.FunctionType:
         return _closure(thing)
     if kind is types.MethodType:

@@ -33,7 +33,7 @@ class Watched:
 
 
 class _Held:
-    """Stands in for a weak reference, which a dictionary or a NumPy generator does not allow."""
+    """Acts as a weak reference, which a dictionary or a NumPy generator does not allow."""
 
     def __init__(self, thing: Any) -> None:
         self.thing = thing
@@ -87,18 +87,23 @@ def optimized(optimizer: Any) -> list[Any]:
     return [value for group in optimizer.param_groups for value in group["params"]]
 
 
-def slots(optimizer: Any, names: dict[int, str]) -> Iterator[tuple[str, Any]]:
-    """The optimizer's state by parameter name, and any device that is not the parameter's."""
+def optimizer_state(optimizer: Any, names: dict[int, str]) -> Iterator[tuple[str, Any]]:
+    """The optimizer's state by parameter name."""
     for name, parameter in named(optimizer, names):
         # The state is a defaultdict, which indexing would add to.
+        yield from leaves(optimizer.state.get(parameter, {}), name)
+
+
+def other_devices(optimizer: Any, names: dict[int, str]) -> Iterator[tuple[str, str]]:
+    """The optimizer's state that is not on the device of its parameter."""
+    for name, parameter in named(optimizer, names):
         for key, value in leaves(optimizer.state.get(parameter, {}), name):
-            yield key, value
             if isinstance(value, torch.Tensor) and value.dim() and value.device != parameter.device:
                 yield f"{key}.device", f"{value.device}, its parameter on {parameter.device}"
 
 
 def named(optimizer: Any, names: dict[int, str]) -> list[tuple[str, Any]]:
-    """By name, so that the order in which the optimizer lists them plays no part."""
+    """By name, so that the order in which the optimizer lists them does not matter."""
     listed = enumerate(optimized(optimizer))
     pairs = [(names.get(id(value), f"unattached{index}"), value) for index, value in listed]
     return sorted(pairs, key=lambda pair: pair[0])
@@ -108,7 +113,7 @@ def gradients(optimizer: Any, names: dict[int, str]) -> dict[str, Any]:
     return {name: value.grad for name, value in named(optimizer, names) if value.grad is not None}
 
 
-def settings(optimizer: Any) -> dict[str, str]:
+def hyperparameters(optimizer: Any) -> dict[str, str]:
     """The hyperparameters, under keys such as `lr` or, with several groups, `group1.lr`."""
     groups = optimizer.param_groups
     found = {}

@@ -2,7 +2,9 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
-use crate::diagnose::restoration::not_restored;
+use crate::diagnose::observations::claims::{inputs_of_different_loss, reset_counters};
+use crate::diagnose::observations::{At, Batch, Fact, Inputs};
+use crate::diagnose::restoration::{after_load, not_restored};
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
@@ -26,5 +28,52 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    not_restored(case, Component::Data)
+    let state = not_restored(case, Component::Data)?;
+    let observations = after_load(case);
+    let samples = inputs_of_different_loss(observations).find_map(|(at, inputs)| {
+        let batch = inputs.batch.as_ref()?;
+        if batch.same_samples == Some(true) || is_due_to_generators(batch, inputs) {
+            return None;
+        }
+        let counters = reset_counters(observations).filter(|_| !batch.has_loader);
+        Some(Claim::observed(at, "data.batch", describe(case, at, batch)).and(counters))
+    });
+    let length = observations.iter().find(|one| matches!(one.fact, Fact::StepsMade(_)));
+    let length =
+        length.and_then(|one| Some(one.difference(case)?.and(reset_counters(observations))));
+    Ok(Claim::joined([state, samples, length]))
+}
+
+/// Whether restoring the generators would restore the order of the samples. It would not inside an
+/// epoch, whose order was drawn long before the save. A generator of the data's own is a part of the
+/// data's position.
+fn is_due_to_generators(batch: &Batch, inputs: &Inputs) -> bool {
+    let generators = inputs.relevant_generators();
+    if generators.is_empty() || !generators.iter().all(|one| one.is_global) || batch.is_misplaced()
+    {
+        return false;
+    }
+    match batch.same_samples {
+        Some(_) => !batch.is_inside_epoch && !generators.iter().any(|one| one.shuffles),
+        None => generators.iter().any(|one| one.set_at.is_none()),
+    }
+}
+
+fn describe(case: &Case, at: At, batch: &Batch) -> String {
+    let [subject, reference] = case.labels;
+    let mut evidence = format!("In {at}, {subject} took different samples");
+    if let Some([own, right]) = &batch.first_indices {
+        evidence += &format!(": {own}… instead of {right}…");
+    }
+    if let Some([own, right]) = batch.epochs {
+        evidence += &format!(". Its sampler's epoch is {own}, and should be {right}");
+    } else if let Some([own, right]) = batch.positions.map(|pair| pair.map(|position| position + 1))
+    {
+        evidence +=
+            &format!(". It is at batch {own} of its loader, and {reference} at batch {right}");
+    }
+    if let Some(step) = batch.expected_in_step {
+        evidence += &format!(". They are the samples of step {step} in {reference}");
+    }
+    evidence + "."
 }

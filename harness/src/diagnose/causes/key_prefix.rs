@@ -4,8 +4,10 @@ use crate::Result;
 use crate::checkpoint::roles;
 use crate::compare::{Difference, Gap};
 use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::diagnose::observations::claims::observed;
+use crate::diagnose::observations::{Fact, MissingKeys};
 use crate::finding::{Cause, Description, Fix};
-use crate::state::Name;
+use crate::state::{Component, Name};
 use crate::support::text::count;
 
 impl Cause {
@@ -35,7 +37,42 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         Occasion::Unknown => &[],
         _ => return Ok(None),
     };
-    Ok(skipped_keys(case, skipped).or_else(|| one_sided_names(case)))
+    Ok(observed_load(case)
+        .or_else(|| skipped_keys(case, skipped))
+        .or_else(|| one_sided_names(case)))
+}
+
+/// A load in a script. Like those of `skipped_keys`, the tensors stay open.
+fn observed_load(case: &Case) -> Option<Claim> {
+    let mut loads = observed!(case.observations, Fact::MissingKeys(load) => load);
+    let evidence = loads.find_map(|(_, load)| dropped_for_prefix(load))?;
+    let in_module = |tensor: &&Difference| {
+        tensor.component().is_model() || tensor.component() == Component::Ema
+    };
+    let tensors: Vec<_> = case.open.iter().filter(in_module).cloned().collect();
+    (!tensors.is_empty()).then_some(Claim { evidence, tensors })
+}
+
+/// A sentence, if the keys that a load dropped are the module's own apart from a prefix.
+fn dropped_for_prefix(load: &MissingKeys) -> Option<String> {
+    let MissingKeys { site, object, missing, unexpected } = load;
+    let prefix_of = |long: &[String], short: &[String]| {
+        let prefixes = long.iter().filter_map(|key| key.strip_suffix(short.first()?.as_str()));
+        let prefix =
+            prefixes.filter(|prefix| prefix.ends_with('.')).min_by_key(|prefix| prefix.len())?;
+        Some((prefix.to_owned(), long.iter().filter(|key| key.starts_with(prefix)).count()))
+    };
+    if let Some((prefix, keys)) = prefix_of(unexpected, missing) {
+        let keys = count(keys, "key");
+        return Some(format!(
+            "{site} dropped {keys} with prefix `{prefix}`, which `{object}` does not have."
+        ));
+    }
+    let (prefix, _) = prefix_of(missing, unexpected)?;
+    Some(format!(
+        "{site} dropped {} without the prefix `{prefix}`.",
+        count(unexpected.len(), "key")
+    ))
 }
 
 /// The tensors stay open: they were also not restored.
@@ -44,7 +81,7 @@ fn skipped_keys(case: &Case, skipped: &[String]) -> Option<Claim> {
     let (prefix, matches) = best_prefix(skipped.iter().map(String::as_str), &model)?;
     let (key, tensor) = matches[0];
     let evidence = format!(
-        "The load skipped {} that match the model's but for `{prefix}`, such as {key} for {}.",
+        "The load skipped {} that match the model's apart from `{prefix}`, such as {key} for {}.",
         count(matches.len(), "key"),
         tensor.name
     );
@@ -57,7 +94,7 @@ fn one_sided_names(case: &mut Case) -> Option<Claim> {
     let (prefix, matches) = best_prefix(only(Gap::OnlyInSubject).map(|ours| &*ours.name), &theirs)?;
     let [subject, reference] = case.labels;
     let evidence = format!(
-        "{} match but for `{prefix}`: {} in {subject} is {} in {reference}.",
+        "{} match apart from `{prefix}`: {} in {subject} is {} in {reference}.",
         count(matches.len(), "name"),
         matches[0].0,
         matches[0].1.name
@@ -78,4 +115,32 @@ fn best_prefix<'a>(
     let names: Vec<&str> = tensors.iter().map(|tensor| &*tensor.name).collect();
     let (prefix, pairs) = roles::best_prefix(&keys, &names)?;
     Some((prefix, pairs.into_iter().map(|[key, name]| (keys[key], tensors[name])).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sentence(unexpected: &[&str], missing: &[&str]) -> Option<String> {
+        let [unexpected, missing] =
+            [unexpected, missing].map(|keys| keys.iter().map(|&key| key.into()).collect());
+        dropped_for_prefix(&MissingKeys {
+            site: "t.py:7".into(),
+            object: "net".into(),
+            missing,
+            unexpected,
+        })
+    }
+
+    #[test]
+    fn a_prefix_may_be_on_either_side_and_ends_at_a_dot() {
+        let (bare, wrapped) = (["w", "fc.w"], ["module.fc.w", "module.w"]);
+        assert!(
+            sentence(&wrapped, &bare)
+                .unwrap()
+                .starts_with("t.py:7 dropped 2 keys with prefix `module.`")
+        );
+        assert!(sentence(&bare, &wrapped).unwrap().ends_with("without the prefix `module.`."));
+        assert_eq!([sentence(&["new_w"], &bare), sentence(&[], &bare)], [None, None]);
+    }
 }

@@ -34,7 +34,6 @@ use std::str::FromStr;
 
 use super::case::{Case, Claim};
 use crate::finding::Cause;
-use crate::state::Component;
 use crate::support::text::did_you_mean;
 use crate::{Error, Result};
 
@@ -78,7 +77,10 @@ impl Case<'_> {
     /// Tries every rule in turn. `unexplained` is the last, and takes what is left.
     pub fn solve(&mut self) -> Result<Vec<(Cause, Claim)>> {
         let mut claims = Vec::new();
-        for &(cause, rule) in RULES.iter().filter(|_| !self.all.is_empty()) {
+        if self.all.is_empty() && self.observations.is_empty() {
+            return Ok(claims);
+        }
+        for &(cause, rule) in RULES {
             if let Some(claim) = rule(self)? {
                 self.named.push(cause);
                 claims.push((cause, claim));
@@ -102,22 +104,6 @@ impl Cause {
     /// Whether it says that only rounding separates the two sides.
     pub(crate) fn is_rounding(self) -> bool {
         self == Self::ROUNDING || self == Self::REDUCTION_ORDER
-    }
-
-    /// The cause that says that a part of the state did not come back from a checkpoint.
-    pub(crate) fn not_restored(component: Component) -> Option<Self> {
-        Some(match component {
-            Component::Parameters => Self::WEIGHTS_NOT_RESTORED,
-            Component::Statistics => Self::STATISTICS_NOT_RESTORED,
-            Component::Optimizer => Self::OPTIMIZER_NOT_RESTORED,
-            Component::Scheduler => Self::SCHEDULER_NOT_RESTORED,
-            Component::Scaler => Self::SCALER_NOT_RESTORED,
-            Component::Ema => Self::EMA_NOT_RESTORED,
-            Component::Rng => Self::RNG_NOT_RESTORED,
-            Component::Data => Self::DATA_POSITION_NOT_RESTORED,
-            Component::Mode => Self::MODE_NOT_RESTORED,
-            Component::Gradients | Component::Outputs | Component::Other => return None,
-        })
     }
 }
 

@@ -1,7 +1,9 @@
 //! Two fresh runs of the command differ.
 
 use crate::Result;
-use crate::diagnose::case::{Case, Claim};
+use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::diagnose::observations::claims::observed;
+use crate::diagnose::observations::{Fact, Generator};
 use crate::finding::{Cause, Description, Fix};
 
 impl Cause {
@@ -10,8 +12,8 @@ impl Cause {
         title: "two fresh runs of the command differ",
         signature: "Two fresh runs of one command differ. Only `resume`, which makes both, can see \
             it.",
-        meaning: "Until a run repeats itself, a resumed run cannot be held against it. A \
-            difference from the start is a missing seed. One that arises in a step comes from an \
+        meaning: "Until a run repeats itself, a resumed run cannot be compared with it. A \
+            difference from the start is a missing seed. One that begins in a step comes from an \
             unseeded generator in the data, the order of a `set` or a folder listing, or a GPU \
             kernel that adds with atomics.",
         fix: Fix::ByFramework {
@@ -23,6 +25,34 @@ impl Cause {
     });
 }
 
-pub fn rule(_: &mut Case) -> Result<Option<Claim>> {
-    Ok(None)
+pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    if !matches!(case.occasion, Occasion::Repeat) {
+        return Ok(None);
+    }
+    let inputs = observed!(case.observations, Fact::Inputs(inputs) => inputs).next();
+    let batch_differs = inputs.is_some_and(|(_, inputs)| inputs.batch.is_some());
+    let claim = case.observations.iter().find_map(|observation| {
+        let at = observation.at;
+        let (name, evidence) = match &observation.fact {
+            Fact::DifferentStart { model } => {
+                ("model", format!("Two fresh runs begin with different weights in `{model}`."))
+            }
+            Fact::Diverged(_) if batch_differs => {
+                ("data.batch", format!("In {at}, two fresh runs took different batches."))
+            }
+            Fact::Diverged(stage) => {
+                let (name, what) = stage.words();
+                (name, format!("Two fresh runs diverge at {at}: {what}."))
+            }
+            _ => return None,
+        };
+        Some(Claim::observed(at, name, evidence))
+    });
+    let unseeded = inputs.filter(|(_, inputs)| !inputs.generators.is_empty()).map(|(_, inputs)| {
+        format!(
+            "The state of {} differs too: no seed has been set.",
+            Generator::names(&inputs.generators)
+        )
+    });
+    Ok(claim.map(|claim| claim.and(unseeded)))
 }

@@ -3,6 +3,9 @@
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
 use crate::diagnose::copies::Copies;
+use crate::diagnose::observations::Generator;
+use crate::diagnose::observations::claims::inputs_of_different_loss;
+use crate::diagnose::restoration::after_load;
 use crate::finding::{Cause, Description, Fix, wording};
 
 impl Cause {
@@ -28,6 +31,26 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    Ok(Claim::joined([in_tensors(case)?, in_generators(case)]))
+}
+
+fn in_generators(case: &Case) -> Option<Claim> {
+    inputs_of_different_loss(after_load(case)).find_map(|(at, inputs)| {
+        let generators = inputs.relevant_generators();
+        let name = format!("rng.{}", generators.first()?.name);
+        let evidence = format!(
+            "At the start of {at}, the state of {} is rank 0's. In {}, each rank has its own.",
+            Generator::names(generators.iter().copied()),
+            case.labels[1]
+        );
+        generators
+            .iter()
+            .all(|one| one.is_as_on_rank_0)
+            .then(|| Claim::observed(at, name, evidence))
+    })
+}
+
+fn in_tensors(case: &mut Case) -> Result<Option<Claim>> {
     let Some(copies) = Copies::held(case)? else { return Ok(None) };
     let Some(kept) = copies.common_replica() else { return Ok(None) };
     let evidence = format!(

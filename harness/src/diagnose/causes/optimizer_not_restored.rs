@@ -2,7 +2,9 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
-use crate::diagnose::restoration::not_restored;
+use crate::diagnose::observations::claims::{observed, reset_counters};
+use crate::diagnose::observations::{Fact, Hyperparameters, Observation, Stage};
+use crate::diagnose::restoration::{after_load, not_restored};
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
@@ -25,5 +27,66 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    not_restored(case, Component::Optimizer)
+    let observations = after_load(case);
+    let accumulated = observed!(observations, Fact::InsideAccumulation => ()).next().map(|_| {
+        "The `.grad` tensors are gradients that were accumulated for the next step: \
+         save only right after an optimizer step."
+    });
+    let state = not_restored(case, Component::Optimizer)?.map(|claim| claim.and(accumulated));
+    let misplaced = observations.iter().find_map(misplaced_state);
+    let state_differs = state.is_some() || misplaced.is_some();
+    let hyperparameters = observations.iter().find_map(|observation| match &observation.fact {
+        Fact::Hyperparameters(found) if belong_to_optimizer(found, state_differs) => {
+            let unloaded =
+                (!found.optimizer_was_loaded).then_some("Its `load_state_dict` was never called.");
+            Some(observation.difference(case)?.and(unloaded))
+        }
+        _ => None,
+    });
+    Ok(Claim::joined([state, misplaced, hyperparameters]).or_else(|| hidden_state(case)))
+}
+
+/// Whether different hyperparameters are the optimizer's lost state, and not a lost schedule.
+/// PyTorch's schedulers keep the current rate in the optimizer.
+pub(super) fn belong_to_optimizer(found: &Hyperparameters, state_differs: bool) -> bool {
+    let rate_is_lost = !found.optimizer_was_loaded && (found.has_scheduler || state_differs);
+    let any_rate = found.values.iter().any(|(key, _)| key.ends_with("lr"));
+    found.is_first_step && (rate_is_lost || !any_rate)
+}
+
+fn misplaced_state(Observation { at, fact }: &Observation) -> Option<Claim> {
+    match fact {
+        Fact::WrongDevice { tensor, device } => {
+            let name = tensor.renamed(format!("{tensor}.device"));
+            Some(Claim::observed(*at, name.clone(), format!("{name} is {device}.")))
+        }
+        Fact::OptimizerUnattached => {
+            let evidence = "The optimizer updates tensors that are no longer the model's. Build it \
+                after `load_state_dict(assign=True)`, or after loading a pickled model.";
+            Some(Claim::observed(*at, "optimizer.params", evidence.into()))
+        }
+        _ => None,
+    }
+}
+
+/// The same gradients gave a different update, and all that is known to go into it matches.
+fn hidden_state(case: &Case) -> Option<Claim> {
+    let observations = after_load(case);
+    let differs = |observation: &Observation| match &observation.fact {
+        Fact::Inputs(inputs) => inputs.generators.iter().any(|one| one.used_in_step),
+        fact => matches!(fact, Fact::Hyperparameters(_)),
+    };
+    if !case.all.is_empty() || observations.iter().any(differs) {
+        return None;
+    }
+    observations.iter().find_map(|observation| {
+        let reason = match observation.fact {
+            Fact::Diverged(Stage::ManualUpdate) => {
+                "The script updates them by hand, with some state that is lost."
+            }
+            Fact::Diverged(Stage::Update) => "The optimizer has state outside its `state`.",
+            _ => return None,
+        };
+        Some(observation.difference(case)?.and(Some(reason)).and(reset_counters(observations)))
+    })
 }

@@ -1,8 +1,10 @@
 //! The same gradients were added up in another order.
 
 use crate::Result;
-use crate::compare::{Gap, Verdict, tolerance};
+use crate::compare::{Difference, Gap, Verdict, tolerance};
 use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::diagnose::observations::Fact;
+use crate::diagnose::observations::claims::observed;
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 use crate::support::text::{count, fraction};
@@ -29,10 +31,16 @@ impl Cause {
     });
 }
 
-/// An optimizer can make much of a tiny gradient, so these are not held to any tolerance.
+/// An optimizer can turn a tiny gradient into a large update, so no tolerance applies to these.
 const UPDATED: &[Component] = &[Component::Gradients, Component::Parameters, Component::Optimizer];
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    if let Some(claim) = observed_rounding(case) {
+        if case.named.is_empty() {
+            return Ok(Some(claim));
+        }
+        case.remarks.push(claim.explanation(Cause::REDUCTION_ORDER));
+    }
     let Occasion::Pass(passes) = case.occasion else { return Ok(None) };
     if !passes.same_state
         || passes.same_samples() == Some(false)
@@ -41,9 +49,27 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     {
         return Ok(None);
     }
+    let Some(evidence) = rounding_in_gradients(case.all) else { return Ok(None) };
+    let mut tensors = case.take_all(UPDATED);
+    tensors.extend(case.take(|tensor| {
+        let averaged = tensor.component() == Component::Ema && !tensor.name.role().is_statistic();
+        averaged || tensor.verdict == Verdict::Close
+    }));
+    Ok(Some(Claim { evidence, tensors }))
+}
+
+/// The claim, if two runs began with the same state and first diverged by rounding in a gradient.
+pub(super) fn observed_rounding(case: &Case) -> Option<Claim> {
+    let (_, tensors) = observed!(case.observations, Fact::Gradients(tensors) => tensors).next()?;
+    let evidence = rounding_in_gradients(tensors).filter(|_| case.all.is_empty())?;
+    Some(Claim { evidence, tensors: tensors.clone() })
+}
+
+/// The evidence, if gradients differ and rounding explains all of that.
+fn rounding_in_gradients(differences: &[Difference]) -> Option<String> {
     let mut distances = Vec::new();
-    for tensor in case.all.iter().filter(|tensor| tensor.component() == Component::Gradients) {
-        let Gap::Values { distance, .. } = &tensor.gap else { return Ok(None) };
+    for tensor in differences.iter().filter(|tensor| tensor.component() == Component::Gradients) {
+        let Gap::Values { distance, .. } = &tensor.gap else { return None };
         distances.push((distance, tensor.verdict));
     }
     let scale = distances.iter().map(|(distance, _)| distance.scale).fold(0.0, f64::max);
@@ -53,17 +79,11 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
             *verdict != Verdict::Close && distance.largest > tolerance::ZERO_GRADIENT * scale
         })
     {
-        return Ok(None);
+        return None;
     }
-    let evidence = format!(
+    Some(format!(
         "The same state and samples entered the step, and {} of the gradient differ by at most {} of its largest value.",
         count(distances.len(), "tensor"),
         fraction(largest / scale),
-    );
-    let mut tensors = case.take_all(UPDATED);
-    tensors.extend(case.take(|tensor| {
-        let averaged = tensor.component() == Component::Ema && !tensor.name.role().is_statistic();
-        averaged || tensor.verdict == Verdict::Close
-    }));
-    Ok(Some(Claim { evidence, tensors }))
+    ))
 }

@@ -2,9 +2,13 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::diagnose::copies::Copies;
+use crate::diagnose::observations::claims::observed;
+use crate::diagnose::observations::{Fact, RankDifference};
 use crate::diagnose::replicas::disagreement;
-use crate::finding::{Cause, Description, Fix};
+use crate::finding::{Cause, Description, Explanation, Fix};
 use crate::state::Component;
+use crate::support::text::runs;
 
 impl Cause {
     pub(crate) const REPLICA_WEIGHTS_DIFFER: Self = Self::new(&Description {
@@ -14,7 +18,7 @@ impl Cause {
             their other differences.",
         meaning: "Data parallelism keeps replicas equal only by giving them the same start and \
             the same averaged gradient; parameters are never sent again. Replicas that start \
-            apart, load apart or skip the averaging train separate models, each on a share of the \
+            differently, load differently or skip the averaging train separate models, each on a share of the \
             data, and a checkpoint keeps one of them. SyncBatchNorm can hide it, since the \
             statistics still agree.",
         fix: Fix::ByFramework {
@@ -27,12 +31,50 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    if let Some(claim) = diverged_ranks(case) {
+        // Outside DDP, ranks may differ by design. That is the fault only if a checkpoint merged them.
+        let is_merged = Copies::held(case)?.is_some() || Copies::averaged(case)?.is_some();
+        if is_merged || matches!(case.occasion, Occasion::Replicas) {
+            return Ok(Some(claim));
+        }
+        case.remarks.push(Explanation::new(Cause::REPLICA_WEIGHTS_DIFFER, claim.evidence));
+    }
     if !matches!(case.occasion, Occasion::Replicas) {
-        return Ok(None);
+        return Ok(partial_load(case));
     }
     let evidence = disagreement(case, case.all, Component::Parameters);
     Ok(evidence.map(|evidence| {
         case.open.clear();
         Claim { evidence, tensors: case.all.to_vec() }
     }))
+}
+
+fn diverged_ranks(case: &Case) -> Option<Claim> {
+    let (at, (model, by)) =
+        observed!(case.observations, Fact::RanksDiverged { model, by } => (model, by)).next()?;
+    let evidence = format!(
+        "With no interruption, `{model}` enters {at} with different parameters than on rank 0."
+    );
+    let reason = match by {
+        RankDifference::Start => Some("The ranks started with different ones."),
+        RankDifference::Stepping => Some("Only one of the two had stepped its optimizer."),
+        RankDifference::Gradients => Some("The gradients before that were not averaged."),
+        RankDifference::Hyperparameters => {
+            Some("The two had stepped with different hyperparameters.")
+        }
+        RankDifference::Unknown => None,
+    };
+    Some(Claim::observed(at, format!("model.{model}"), evidence).and(reason))
+}
+
+/// The tensors stay open: they were also not restored.
+fn partial_load(case: &Case) -> Option<Claim> {
+    let (_, ranks) = observed!(case.observations, Fact::RanksNotLoaded(ranks) => ranks).next()?;
+    let evidence = format!(
+        "The checkpoint was not loaded on rank{} {}, and no broadcast followed.",
+        if ranks.len() > 1 { "s" } else { "" },
+        runs(ranks, 4)
+    );
+    let weights = case.open.iter().filter(|tensor| tensor.component() == Component::Parameters);
+    Some(Claim { evidence, tensors: weights.cloned().collect() })
 }

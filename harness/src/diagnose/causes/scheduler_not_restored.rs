@@ -1,8 +1,11 @@
 //! The learning-rate schedule lost its place.
 
+use super::optimizer_not_restored::belong_to_optimizer;
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
-use crate::diagnose::restoration::not_restored;
+use crate::diagnose::observations::Fact;
+use crate::diagnose::observations::claims::reset_counters;
+use crate::diagnose::restoration::{after_load, not_restored};
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
 
@@ -26,5 +29,22 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    not_restored(case, Component::Scheduler)
+    let state = not_restored(case, Component::Scheduler)?;
+    let optimizer_differs = case.named.contains(&Cause::OPTIMIZER_NOT_RESTORED);
+    let rate = after_load(case).iter().find_map(|observation| match &observation.fact {
+        Fact::Hyperparameters(found) if !belong_to_optimizer(found, optimizer_differs) => {
+            let hint = if found.has_scheduler && found.is_first_step && found.scheduler_matches {
+                Some(
+                    "The scheduler's own state was restored. Building a scheduler resets the \
+                    rate, so load the optimizer after that."
+                        .into(),
+                )
+            } else {
+                reset_counters(case.observations)
+            };
+            Some(observation.difference(case)?.and(hint))
+        }
+        _ => None,
+    });
+    Ok(Claim::joined([state, rate]))
 }

@@ -2,9 +2,12 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
+use crate::diagnose::observations::Fact;
+use crate::diagnose::observations::claims::observed;
 use crate::diagnose::restoration::not_restored;
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
+use crate::support::text::list;
 
 impl Cause {
     pub(crate) const STATISTICS_NOT_RESTORED: Self = Self::new(&Description {
@@ -26,5 +29,13 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    not_restored(case, Component::Statistics)
+    let unsaved = observed!(case.observations, Fact::UnsavedBuffers { modules } => modules).next();
+    let unsaved = unsaved.map(|(at, modules)| {
+        let evidence = format!(
+            "At the start of {at}, buffers of {} that are registered with `persistent=False` differ, and so does the loss.",
+            list(modules, 3)
+        );
+        Claim::observed(at, format!("statistics.{}", modules[0]), evidence)
+    });
+    Ok(Claim::joined([not_restored(case, Component::Statistics)?, unsaved]))
 }

@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::compare::{Difference, Gap, Side};
 use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::diagnose::observations::claims::{final_state, reset_counters};
 use crate::diagnose::passes::Passes;
 use crate::diagnose::replicas::side_without_all_reduce;
 use crate::finding::Explanation;
@@ -29,7 +30,7 @@ impl Cause {
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let tensors = case.take(|_| true);
     if tensors.is_empty() {
-        return Ok(None);
+        return Ok(from_observations(case));
     }
     let setting = match case.occasion {
         Occasion::Start => "They were built differently. ".into(),
@@ -54,6 +55,17 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     Ok(Some(Claim { evidence, tensors }))
 }
 
+fn from_observations(case: &Case) -> Option<Claim> {
+    // After a fault that has a cause, the training is bound to differ.
+    if !case.named.is_empty() {
+        return final_state(case, |component| {
+            matches!(component, Component::Parameters | Component::Other)
+        });
+    }
+    let claim = case.observations.iter().find_map(|observation| observation.difference(case))?;
+    Some(claim.and(reset_counters(case.observations)))
+}
+
 /// A path, a setting or a note that a script saved beside its state.
 fn is_record(tensor: &Difference) -> bool {
     tensor.component() == Component::Other && matches!(tensor.gap, Gap::Texts(_))
@@ -70,17 +82,17 @@ fn in_pass(case: &mut Case, passes: &Passes) -> Result<String> {
         format!("Nothing averaged the gradients of {job}: each replica has its own. ")
     } else if passes.same_samples() == Some(false) {
         let [ours, theirs] = Side::BOTH.map(|side| count(passes.samples(side).len(), "sample"));
-        format!("They took other samples: {ours} in {subject}, and {theirs} in {reference}. ")
+        format!("They took different samples: {ours} in {subject}, and {theirs} in {reference}. ")
     } else if let Some(layer) = passes.first_layer() {
-        format!("The same input went into {layer}, and another output came out. ")
+        format!("The same input went into {layer}, but the output differs. ")
     } else if passes.same_forward() && differ(Component::Gradients) {
-        "The forward passes agree, and the gradients do not. ".into()
+        "The forward passes match, but the gradients differ. ".into()
     } else if differ(Component::Parameters) && !differ(Component::Gradients) {
-        "The gradients agree, and the optimizers made other updates of them. ".into()
+        "The gradients match, but the optimizer's update differs. ".into()
     } else if passes.parts(Side::Subject) != passes.parts(Side::Reference)
         && case.all.iter().all(|tensor| tensor.component() == Component::Outputs)
     {
-        "Their replicas hold other parts of the batch. ".into()
+        "Their replicas hold different parts of the batch. ".into()
     } else {
         String::new()
     })

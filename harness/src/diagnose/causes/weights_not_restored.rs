@@ -2,9 +2,12 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
+use crate::diagnose::observations::Fact;
+use crate::diagnose::observations::claims::observed;
 use crate::diagnose::restoration::not_restored;
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
+use crate::support::text::list;
 
 impl Cause {
     pub(crate) const WEIGHTS_NOT_RESTORED: Self = Self::new(&Description {
@@ -28,5 +31,17 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    not_restored(case, Component::Parameters)
+    if let Some((at, model)) =
+        observed!(case.observations, Fact::NothingLoaded { model } => model).next()
+    {
+        let evidence = "The resumed run started from the beginning: it loaded nothing, and has the \
+            state of step 0. Check --resume-args, and where the script looks for its checkpoint.";
+        return Ok(Some(Claim::observed(at, format!("model.{model}"), evidence.into())));
+    }
+    let changed =
+        observed!(case.observations, Fact::ChangedAfterLoad(names) => list(names, 3)).next();
+    let changed = changed.map(|(_, names)| {
+        format!("After the load and before any step, the script changed {names}, as a repeated initialisation would.")
+    });
+    Ok(not_restored(case, Component::Parameters)?.map(|claim| claim.and(changed)))
 }

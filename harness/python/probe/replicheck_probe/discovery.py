@@ -1,0 +1,205 @@
+"""Which of the script's objects hold training state."""
+
+from __future__ import annotations
+
+import random
+import re
+import sys
+from typing import Any
+
+import torch
+from torch.nn.parallel import DataParallel, DistributedDataParallel
+from torch.optim import lr_scheduler
+from torch.utils.data import DataLoader, Sampler
+
+from . import frames, walk, watched
+from .values import dense
+from .watched import Watched
+
+_SCHEDULERS = (lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau)
+_AVERAGE = re.compile(r"(^|[._])(ema|swa|shadows?|polyak|avg|average[ds]?)($|[._\d])", re.I)
+_WRAPPING = re.compile(r"\.(module|_orig_mod)(?=\.|$)")
+
+
+class Discovery:
+    def __init__(self) -> None:
+        self.objects: list[Watched] = []
+        # Instances of the user's classes, whose attributes may be counters.
+        self.holders: list[Watched] = []
+        # Each parameter's name, by its address.
+        self.names: dict[int, str] = {}
+
+    def of(self, *kinds: str) -> list[tuple[Watched, Any]]:
+        pairs = [(entry, entry.get()) for entry in self.objects if entry.kind in kinds]
+        return [(entry, thing) for entry, thing in pairs if thing is not None]
+
+    def entry(self, thing: Any) -> Watched | None:
+        return next((entry for entry in self.objects if entry.get() is thing), None)
+
+    def owner(self, module: Any) -> Watched | None:
+        """The watched module that `module` is, wraps, or is a part of."""
+        inner = _unwrap(module)
+        roots = self.of("model", "average")
+        return next((e for e, root in roots if any(m is inner for m in root.modules())), None)
+
+    def is_stale(self) -> bool:
+        return any(entry.get() is None for entry in self.objects)
+
+    def search(self) -> None:
+        """Searches the script again. An object keeps the name that it was first given."""
+        found = [(_WRAPPING.sub("", name), thing) for name, thing in walk.reachable()]
+        optimizers = _innermost(_instances(found, torch.optim.Optimizer))
+        fresh = [Watched(name, "optimizer", thing) for name, thing in optimizers]
+        trained = {id(value) for _, thing in optimizers for value in watched.optimized(thing)}
+        fresh += _modules(found, trained)
+        fresh += _loose_tensors(found, trained, [entry.get() for entry in fresh[len(optimizers) :]])
+        fresh += _others(found)
+        # A dictionary that the script has replaced may live on in its last checkpoint.
+        kept = [(None if e.kind == "shadow" else self.entry(e.get()), e) for e in fresh]
+        taken = {old.name for old, _ in kept if old}
+        for old, entry in kept:
+            if old:
+                entry.name, entry.kind = old.name, old.kind
+                continue
+            # A path through a library's internals says less than the class does.
+            if entry.name == "self" or "._" in entry.name:
+                entry.name = entry.type
+            while entry.name in taken:
+                entry.name += "'"
+            taken.add(entry.name)
+        self.objects = fresh
+        self.holders = [
+            Watched(name, "holder", thing)
+            for name, thing in found
+            if frames.is_users_class(type(thing)) and name.count(".") < 3
+        ][:64]
+        self._name_parameters()
+        for entry, optimizer in self.of("optimizer"):
+            if any(id(value) not in self.names for value in watched.optimized(optimizer)):
+                entry.traits.append("unattached")
+
+    def _name_parameters(self) -> None:
+        owners = [pair for pair in self.of("model", "parameter") if "trained" in pair[0].traits]
+        several = sum(entry.kind == "model" for entry, _ in owners) > 1
+        self.names = {}
+        for entry, thing in owners:
+            for key, value in watched.parameters(thing).items():
+                qualified = f"{entry.name}.{key}" if several else key
+                self.names[id(value)] = qualified if key else entry.name
+
+
+def _instances(found: list[tuple[str, Any]], kinds: Any) -> list[tuple[str, Any]]:
+    # `isinstance` would ask a proxy for its class, and so run the script's code.
+    return [(name, thing) for name, thing in found if issubclass(type(thing), kinds)]
+
+
+def _innermost(optimizers: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """Lightning's and Accelerate's wrappers only pass calls on to an optimizer that they hold."""
+    return [(name, thing) for name, thing in optimizers if "state" in walk.attributes(thing)]
+
+
+def _unwrap(module: Any) -> Any:
+    while True:
+        if isinstance(module, (DataParallel, DistributedDataParallel)):
+            module = module.module
+        elif "_orig_mod" in module._modules:
+            module = module._orig_mod
+        else:
+            return module
+
+
+def _modules(found: list[tuple[str, Any]], trained: set[int]) -> list[Watched]:
+    """The outermost modules that hold any tensor."""
+    modules = [pair for pair in _instances(found, torch.nn.Module) if "_modules" in vars(pair[1])]
+    wrappers = [thing for _, thing in _instances(modules, DistributedDataParallel)]
+    broadcast = {id(_unwrap(thing)) for thing in wrappers if thing.broadcast_buffers}
+    # A communication hook may let the ranks diverge on purpose, as local SGD's does.
+    replicated = {
+        id(_unwrap(thing))
+        for thing in wrappers
+        if not (getattr(thing, "_comm_hooks", None) or thing.parameters_to_ignore)
+    }
+    plain = [(name, thing) for name, thing in modules if _unwrap(thing) is thing]
+    parts = {
+        id(_unwrap(part))
+        for _, thing in plain
+        for part in thing._modules.values()
+        if part is not None
+    }
+    entries, shapes = [], {}
+    for name, module in plain:
+        values = list(module.parameters())
+        if id(module) in parts or not (values or list(module.buffers())):
+            continue
+        entry = Watched(name, "model", module)
+        if any(id(value) in trained if trained else value.requires_grad for value in values):
+            entry.traits.append("trained")
+        if any(id(part) in broadcast for part in module.modules()):
+            entry.traits.append("broadcast")
+        if any(_is_shard(value) for value in values):
+            entry.traits.append("sharded")
+        elif id(module) in replicated:
+            entry.traits.append("replicated")
+        shapes[entry] = [dense(value).shape for value in values]
+        entries.append(entry)
+    trained_shapes = [shapes[entry] for entry in entries if "trained" in entry.traits]
+    for entry in entries:
+        is_copy = shapes[entry] in trained_shapes or _AVERAGE.search(entry.name)
+        if is_copy and "trained" not in entry.traits:
+            entry.kind = "average"
+    return entries
+
+
+def _is_shard(value: Any) -> bool:
+    signs = ("_local_tensor", "_is_flat_param", "_fsdp_flattened", "ds_id", "tensor_model_parallel")
+    return any(hasattr(value, sign) for sign in signs)
+
+
+def _loose_tensors(
+    found: list[tuple[str, Any]], trained: set[int], modules: list[Any]
+) -> list[Watched]:
+    """Parameters that belong to no module, and averages that are kept in plain containers."""
+    owned = [value for module in modules for value in module.parameters()]
+    loose = trained - {id(value) for value in owned}
+    memory = {dense(value).data_ptr() for value in owned}
+    shapes = {dense(value).shape for value in owned} - {()}
+    entries = []
+    for name, thing in _instances(found, torch.Tensor):
+        # One that only the optimizer still holds is reported there, as unattached.
+        if id(thing) in loose and "param_groups" not in name:
+            entries.append(Watched(name, "parameter", thing))
+            entries[-1].traits.append("trained")
+    for name, thing in _instances(found, (dict, list)):
+        if _AVERAGE.search(name):
+            items = list(thing.values() if isinstance(thing, dict) else thing)
+            tensors = [dense(item) for item in items if isinstance(item, torch.Tensor)]
+            is_like_model = len(tensors) == len(items) and any(t.shape in shapes for t in tensors)
+            if is_like_model and not any(tensor.data_ptr() in memory for tensor in tensors):
+                entries.append(Watched(name, "shadow", thing))
+    return entries
+
+
+def _others(found: list[tuple[str, Any]]) -> list[Watched]:
+    entries = [Watched(name, "scheduler", thing) for name, thing in _instances(found, _SCHEDULERS)]
+    scalers = _instances(found, watched.SCALER)
+    entries += [Watched(name, "scaler", thing) for name, thing in scalers if thing.is_enabled()]
+    data_sources = _instances(found, (Sampler, DataLoader))
+    entries += [
+        Watched(name, "sampler", thing) for name, thing in _instances(data_sources, Sampler)
+    ]
+    shuffling = {
+        id(value) for _, thing in data_sources for value in walk.attributes(thing).values()
+    }
+    kinds: tuple[type, ...] = (torch.Generator, random.Random)
+    if "numpy.random" in sys.modules:
+        kinds += (sys.modules["numpy.random"].Generator, sys.modules["numpy.random"].RandomState)
+    shared = watched.global_generators()
+    for name, thing in [*shared.items(), *_instances(found, kinds)]:
+        is_known = any(entry.get() is thing for entry in entries)
+        if not is_known and not isinstance(thing, random.SystemRandom):
+            entries.append(Watched(name, "generator", thing))
+            if id(thing) in shuffling:
+                entries[-1].traits.append("shuffles")
+            if shared.get(name) is thing:
+                entries[-1].traits.append("global")
+    return entries

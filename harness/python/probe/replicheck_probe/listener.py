@@ -1,0 +1,50 @@
+"""The moments in a training script at which the probe can record something."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .run import Run
+
+
+class Listener:
+    """Records one kind of event. It overrides the moments that it needs."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def before_forward(self, module: Any, inputs: Any) -> None:
+        """A module is called from outside any other module, with or without gradients."""
+
+    def before_backward(self, losses: Any) -> None:
+        """Pass number `run.passes` has done its forward. What is written now belongs to it."""
+
+    def after_backward(self) -> None:
+        """The gradients of the last pass are ready."""
+
+    def after_autograd_grad(self, outputs: Any, gradients: Any) -> None:
+        """`torch.autograd.grad` has returned."""
+
+    def before_step(self, optimizer: Any) -> None:
+        """An optimizer is about to update its parameters."""
+
+    def after_step(self, optimizer: Any) -> None:
+        """It has updated them."""
+
+    def after_scaler_update(self, scaler: Any, result: None) -> None:
+        """A gradient scaler has finished a step, which it may have skipped."""
+
+    def after_load(self, thing: Any, result: Any) -> None:
+        """A module's or an optimizer's `load_state_dict` has returned."""
+
+    def after_set_state(self, state: Any, result: None, generator: str) -> None:
+        """The state of a global generator has been set."""
+
+    def after_loader_reset(self, iterator: Any, result: None) -> None:
+        """A DataLoader's iterator starts an epoch."""
+
+    def after_sampling(self, iterator: Any, indices: Any) -> None:
+        """It has taken the indices of a batch from its sampler."""
+
+    def after_fetch(self, iterator: Any, batch: Any) -> None:
+        """It has returned a batch."""

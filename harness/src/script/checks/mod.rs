@@ -1,0 +1,6 @@
+//! One file for each check. A check says which runs to make, and which evidence to diagnose.
+
+mod findings;
+mod ranks;
+mod repeat;
+pub mod resume;

@@ -1,0 +1,185 @@
+//! Starts a run in its folder, waits for it or stops it, and reads its recording.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use super::probe::{self, Plan};
+use super::{command, folders};
+use crate::script::Options;
+use crate::script::recording::Recording;
+use crate::script::recording::saves::{self, Save};
+use crate::support::process::{Scratch, Tree, WaitResult, search_path_with};
+use crate::{Error, Progress, Result};
+
+/// Where the runs happen. Each run has the same `{out}`, since checkpoints often hold their own path.
+pub struct Launcher<'a> {
+    options: &'a Options,
+    progress: &'a dyn Progress,
+    scratch: Scratch,
+    probe: PathBuf,
+    /// Holds `out`, and each run's folder once that run is over.
+    root: PathBuf,
+    out: String,
+    pattern: String,
+    runs: usize,
+}
+
+/// A run that is over.
+pub struct Run {
+    pub recording: Recording,
+    pub saves: Vec<Save>,
+    /// It was stopped as planned, and did not reach its own end.
+    pub halted: bool,
+    /// Why it ended early, with its last output.
+    pub failure: Option<Error>,
+    /// The files of its last save, by their names in `{out}`, and where each is now.
+    pub last_files: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Run {
+    /// The run, unless it failed.
+    pub fn succeeded(mut self) -> Result<Self> {
+        self.failure.take().map_or(Ok(self), Err)
+    }
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(options: &'a Options, progress: &'a dyn Progress) -> Result<Self> {
+        command::validate(options)?;
+        let scratch = Scratch::new()?;
+        let root = folders::claim(options.keep.as_deref().unwrap_or(scratch.path()))?;
+        let probe = scratch.unpack("probe", probe::SOURCES)?;
+        folders::create(&scratch.path().join("store"))?;
+        let out = root.join("out").into_os_string().into_string();
+        let out =
+            out.map_err(|_| Error::file(&root, "the path of a run's folder must be UTF-8"))?;
+        let pattern = command::pattern(&options.checkpoint, &out);
+        Ok(Self { options, progress, scratch, probe, root, out, pattern, runs: 0 })
+    }
+
+    /// A run from the start. Its folder is called `name` afterwards.
+    pub fn fresh(&mut self, name: &str, plan: &Plan) -> Result<Run> {
+        folders::renew(Path::new(&self.out))?;
+        let run = self.run(name, plan, None, None)?;
+        self.move_folder(name, run)
+    }
+
+    /// A run from the start, whose folder is not needed.
+    pub fn unnamed(&mut self, plan: &Plan) -> Result<Run> {
+        folders::renew(Path::new(&self.out))?;
+        let run = self.run("fresh", plan, None, None);
+        let _ = fs::remove_dir_all(&self.out);
+        run
+    }
+
+    /// A run from the start that stops once `save` is complete, and leaves its folder in place.
+    pub fn interrupted(&mut self, name: &str, plan: &Plan, save: &Save) -> Result<Run> {
+        folders::renew(Path::new(&self.out))?;
+        let run = self.run(name, plan, None, Some(save))?;
+        if self.options.keep.is_some() {
+            folders::copy(Path::new(&self.out), &self.root.join(name))?;
+        }
+        Ok(run)
+    }
+
+    /// A run in the folder that an interrupted one left, from its last save.
+    pub fn resumed(&mut self, name: &str, plan: &Plan, save: &Save) -> Result<Run> {
+        let run = self.run(name, plan, save.root(), None)?;
+        self.move_folder(name, run)
+    }
+
+    /// Removes a run's folder early, unless it is to be kept.
+    pub fn discard(&self, name: &str) {
+        if self.options.keep.is_none() {
+            let _ = fs::remove_dir_all(self.root.join(name));
+        }
+    }
+
+    /// What `{out}` holds of the run called `name`, for a message.
+    pub fn contents(&self, name: &str) -> Vec<String> {
+        folders::names(&self.root.join(name))
+    }
+
+    fn run(
+        &mut self,
+        name: &str,
+        plan: &Plan,
+        checkpoint: Option<&str>,
+        awaited: Option<&Save>,
+    ) -> Result<Run> {
+        self.runs += 1;
+        let records = self.scratch.path().join(format!("records-{}", self.runs));
+        let store = self.scratch.path().join("store");
+        let mut plan_file = serde_json::json!(plan);
+        plan_file["checkpoint"] = self.pattern.as_str().into();
+        plan_file["store"] = store.to_string_lossy().into();
+        folders::create(&records)?;
+        fs::write(records.join("plan.json"), plan_file.to_string())
+            .map_err(|error| folders::unwritable(&records, error))?;
+
+        let words = command::words(self.options, &self.out, checkpoint);
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).env(probe::FOLDER_VARIABLE, &records);
+        command.env("PYTHONPATH", search_path_with(&self.probe)?);
+        let mut tree = Tree::spawn(command)?;
+        let ending = tree.wait(self.options.timeout, || all_halted(&records));
+        let halted = ending == WaitResult::Ready;
+        if let Some(save) = awaited.filter(|_| halted) {
+            self.await_save(&mut tree, &Recording::read(&records, &store)?, save);
+        }
+        let succeeded = halted || matches!(ending, WaitResult::Exited(status) if status.success());
+        let label = name.split('-').next().unwrap_or(name);
+        let failure = (!succeeded).then(|| tree.failure(format!("the {label} run {ending}")));
+        tree.end();
+        self.progress.advance(1);
+        let recording = Recording::read(&records, &store)?;
+        let saves = saves::of(&recording, &saves::list(&self.pattern));
+        // This also releases any rank that is out of the tree's reach.
+        let _ = fs::remove_dir_all(&records);
+        Ok(Run { recording, saves, halted, failure, last_files: Vec::new() })
+    }
+
+    /// A save in the background may finish after the ranks have stopped. The straight run has shown
+    /// what it looks like when it is complete.
+    fn await_save(&self, tree: &mut Tree, recording: &Recording, save: &Save) {
+        let everything = glob::Pattern::escape(&self.out);
+        let (mut known, mut since) = (Vec::new(), Instant::now());
+        tree.wait(Some(self.options.timeout.unwrap_or(Duration::from_secs(600))), || {
+            let files = saves::list(&everything);
+            if files != known {
+                (known, since) = (files, Instant::now());
+            }
+            let present = saves::list(&self.pattern);
+            let is_complete =
+                saves::of(recording, &present).len() >= save.number && save.is_in(&present);
+            since.elapsed() > Duration::from_millis(if is_complete { 250 } else { 10_000 })
+        });
+    }
+
+    fn move_folder(&self, name: &str, mut run: Run) -> Result<Run> {
+        let (out, folder) = (Path::new(&self.out), self.root.join(name));
+        // A link such as `last.pt` may hold the path that the folder is about to lose.
+        let moved = |path: &String| {
+            let target = fs::canonicalize(path).ok()?;
+            let inside = fs::canonicalize(out)
+                .ok()
+                .and_then(|out| Some(folder.join(target.strip_prefix(out).ok()?)));
+            Some((Path::new(path).strip_prefix(out).ok()?.to_owned(), inside.unwrap_or(target)))
+        };
+        run.last_files =
+            run.saves.last().iter().flat_map(|save| save.paths()).filter_map(moved).collect();
+        folders::create(out)?;
+        fs::rename(out, &folder).map_err(|error| folders::unwritable(&folder, error))?;
+        Ok(run)
+    }
+}
+
+/// Each rank that stops leaves a file `halted-RANK-of-RANKS`.
+fn all_halted(records: &Path) -> bool {
+    let names = folders::names(records);
+    let ranks = |name: &String| name.strip_prefix("halted-")?.rsplit('-').next()?.parse().ok();
+    let halted: Vec<usize> = names.iter().filter_map(ranks).collect();
+    halted.iter().max().is_some_and(|&ranks| halted.len() >= ranks)
+}

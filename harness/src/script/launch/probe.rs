@@ -1,0 +1,62 @@
+//! The probe's sources, and what it is told to do.
+
+use serde::Serialize;
+
+use crate::support::process::Sources;
+
+macro_rules! embedded {
+    ($($path:literal,)*) => {
+        &[$(($path, include_str!(concat!("../../../python/probe/", $path)))),*]
+    };
+}
+
+pub const SOURCES: &Sources = embedded![
+    "sitecustomize.py",
+    "replicheck_probe/__init__.py",
+    "replicheck_probe/discovery.py",
+    "replicheck_probe/frames.py",
+    "replicheck_probe/hooks.py",
+    "replicheck_probe/imports.py",
+    "replicheck_probe/journal.py",
+    "replicheck_probe/listener.py",
+    "replicheck_probe/listeners/__init__.py",
+    "replicheck_probe/listeners/counters.py",
+    "replicheck_probe/listeners/files.py",
+    "replicheck_probe/listeners/loads.py",
+    "replicheck_probe/listeners/passes.py",
+    "replicheck_probe/listeners/updates.py",
+    "replicheck_probe/loaders.py",
+    "replicheck_probe/recorder.py",
+    "replicheck_probe/run.py",
+    "replicheck_probe/snapshot.py",
+    "replicheck_probe/values.py",
+    "replicheck_probe/walk.py",
+    "replicheck_probe/watched.py",
+];
+
+/// Names the folder that holds `plan.json`, and into which the probe writes.
+pub const FOLDER_VARIABLE: &str = "REPLICHECK_RECORDS";
+
+/// What to record beyond digests, and where to stop. `journal.py` has the same fields.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Plan {
+    /// The passes whose full state is stored, with the gradients of the next two steps.
+    pub full_state_at: Vec<usize>,
+    /// Whether the full state is also stored soon after a load.
+    pub full_state_after_load: bool,
+    pub stop_at_pass: Option<usize>,
+    pub stop_at_step: Option<u64>,
+    /// Whether the parameters are stored where the run is stopped.
+    pub final_parameters: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_module_is_embedded() {
+        let root = glob::Pattern::escape(concat!(env!("CARGO_MANIFEST_DIR"), "/python/probe"));
+        assert_eq!(glob::glob(&format!("{root}/**/*.py")).unwrap().count(), SOURCES.len());
+    }
+}

@@ -1,0 +1,17 @@
+//! From recordings to the evidence that `diagnose` reads: states, and typed observations.
+//!
+//! Nothing here names a cause. Each file observes one thing; `runs` gathers them.
+
+mod counters;
+mod drift;
+mod ending;
+mod entry;
+mod inputs;
+mod loads;
+mod ranks;
+mod runs;
+mod updates;
+
+pub use entry::Scope;
+pub use runs::{of_ranks, of_repeat, of_restored_state, of_resume};
+pub use updates::needs_gradients;

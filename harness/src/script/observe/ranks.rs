@@ -1,0 +1,33 @@
+//! Ranks of one run whose parameters differ.
+
+use crate::diagnose::observations::{Fact, Observation, RankDifference};
+use crate::script::alignment::Alignment;
+use crate::script::recording::{Part, Recording, Trait, Update};
+
+/// The first pass that a rank enters with other parameters than rank 0, in a model that `counts`.
+pub fn divergence(recording: &Recording, counts: impl Fn(&str) -> bool) -> Option<Observation> {
+    let (alignment, first) = (Alignment::from_the_start(recording, recording), &recording.ranks[0]);
+    alignment.pairs().filter(|pair| pair.replica > 0).find_map(|pair| {
+        let mut differing = pair.actual.differing(&first.passes[pair.offset], Part::Parameters);
+        let model = differing.find(|object| first.has(object, Trait::Trained) && counts(object))?;
+        let by = match pair.offset.checked_sub(1) {
+            Some(before) => {
+                difference(&pair.rank.passes[before].updates, &first.passes[before].updates)
+            }
+            None => RankDifference::Start,
+        };
+        Some(pair.observe(Fact::RanksDiverged { model: model.into(), by }))
+    })
+}
+
+fn difference(own: &[Update], others: &[Update]) -> RankDifference {
+    if own.len() != others.len() {
+        RankDifference::Stepping
+    } else if own.iter().zip(others).any(|(a, b)| a.gradients != b.gradients) {
+        RankDifference::Gradients
+    } else if own.iter().zip(others).any(|(a, b)| a.hyperparameters != b.hyperparameters) {
+        RankDifference::Hyperparameters
+    } else {
+        RankDifference::Unknown
+    }
+}
