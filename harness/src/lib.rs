@@ -4,11 +4,12 @@
 //!
 //! - [`runner`] runs scenario files, from a program or from `cargo test`.
 //! - [`files`] compares, inspects and converts checkpoints.
-//! - [`resume`] checks that a training command resumes exactly.
+//! - [`check`] audits a training command, and [`resume`] asks only whether it resumes exactly.
 //!
 //! A check that fails is a report that has not passed. An [`Error`] means that no verdict was
 //! reached. The library prints nothing and never exits.
 
+pub mod check;
 mod checkpoint;
 mod compare;
 pub mod devices;

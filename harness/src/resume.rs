@@ -1,4 +1,4 @@
 //! Whether a user's own training command resumes exactly.
 
-pub use crate::script::checks::resume::check;
+pub use crate::script::checks::resume::report as check;
 pub use crate::script::{Options, StopAfter};

@@ -8,8 +8,8 @@ mod files;
 mod interrupt;
 mod output;
 mod progress;
-mod resume;
 mod scenario;
+mod script;
 
 use std::process::ExitCode;
 
@@ -20,7 +20,7 @@ Examples:
   replicheck new && replicheck scenario starter.toml
   replicheck diff before.pt after.pt
   replicheck inspect 'ckpt_rank*.pt'
-  replicheck resume --checkpoint '{out}/last.pt' --resume-args '--resume {checkpoint}' \\
+  replicheck check --checkpoint '{out}/last.pt' --resume-args '--resume {checkpoint}' \\
       -- python train.py --out {out}
 
 Exit status:
@@ -41,7 +41,7 @@ enum Command {
     #[command(flatten)]
     Files(files::Command),
     #[command(flatten)]
-    Resume(resume::Command),
+    Script(script::Command),
     #[command(flatten)]
     Doctor(doctor::Command),
     #[command(flatten)]
@@ -54,7 +54,7 @@ pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Scenario(command) => command.run(),
         Command::Files(command) => command.run(),
-        Command::Resume(command) => command.run(),
+        Command::Script(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Explain(command) => command.run(),
         Command::Authoring(command) => command.run(Arguments::command()),

@@ -1,5 +1,7 @@
 //! A progress bar on standard error, where that is a terminal.
 
+use std::time::Duration;
+
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use replicheck::Progress;
 
@@ -8,21 +10,21 @@ pub struct Bar(ProgressBar);
 
 impl Bar {
     pub fn steps() -> Self {
-        Self::counting("{human_pos}/{human_len} steps")
+        Self::counting("{human_pos}/{human_len} steps, {eta} left")
     }
 
     pub fn runs() -> Self {
-        let bar = Self::counting("{pos}/{len} runs");
-        bar.0.tick();
+        let bar = Self::counting("{pos}/{len} runs, {elapsed}: {msg}");
+        bar.0.enable_steady_tick(Duration::from_secs(1));
         bar
     }
 
     pub fn bytes() -> Self {
-        Self::counting("{bytes}/{total_bytes}")
+        Self::counting("{bytes}/{total_bytes}, {eta} left")
     }
 
     fn counting(count: &str) -> Self {
-        let style = ProgressStyle::with_template(&format!("{{bar:40}} {count}, {{eta}} left"));
+        let style = ProgressStyle::with_template(&format!("{{bar:40}} {count}"));
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
         Self(ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear))
     }
@@ -31,6 +33,10 @@ impl Bar {
 impl Progress for Bar {
     fn expect(&self, units: u64) {
         self.0.inc_length(units);
+    }
+
+    fn describe(&self, activity: &str) {
+        self.0.set_message(activity.to_owned());
     }
 
     fn advance(&self, units: u64) {

@@ -19,6 +19,17 @@ pub(crate) struct Charts {
     pub marks: Vec<Mark>,
 }
 
+impl Charts {
+    /// How far apart the two sides' losses are, at the steps that both have. Empty if they never differ.
+    pub fn loss_differences(&self) -> Vec<(u64, f64)> {
+        let [ours, theirs] = &self.losses[..] else { return Vec::new() };
+        let theirs = IndexMap::<u64, f64>::from_iter(theirs.iter().copied());
+        let distance = |&(step, loss): &(u64, f64)| Some((step, (loss - theirs.get(&step)?).abs()));
+        let distances = Vec::from_iter(ours.iter().filter_map(distance));
+        if distances.iter().any(|&(_, distance)| distance > 0.0) { distances } else { Vec::new() }
+    }
+}
+
 /// An event, and after how many steps it happened.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Mark {

@@ -23,6 +23,15 @@ pub(crate) struct Check {
 }
 
 impl Check {
+    /// A check that passes if the verdict is `worst_passing` or better.
+    pub fn up_to(worst_passing: Verdict, title: impl Into<String>, finding: Finding) -> Self {
+        let passed = finding.verdict <= worst_passing;
+        Self {
+            worst_passing: Some(worst_passing),
+            ..Self::new(CheckKind::Compare, title, finding, passed)
+        }
+    }
+
     /// A check with no place in the file, no stated expectation and no command.
     pub fn new(kind: CheckKind, title: impl Into<String>, finding: Finding, passed: bool) -> Self {
         let title = title.into();

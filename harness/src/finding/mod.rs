@@ -3,6 +3,7 @@
 mod cause;
 mod charts;
 mod check;
+mod checklist;
 mod outcome;
 pub(crate) mod wording;
 
@@ -10,4 +11,6 @@ pub use cause::Cause;
 pub(crate) use cause::{Description, Fix};
 pub(crate) use charts::{Channel, Charts, Mark};
 pub(crate) use check::{Check, CheckKind};
+pub use checklist::Status;
+pub(crate) use checklist::{Checklist, Item};
 pub(crate) use outcome::{Explanation, Finding, First, Layer};

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 pub use super::model::FrameworkRun;
 pub use crate::compare::Verdict;
-pub use crate::finding::Cause;
+pub use crate::finding::{Cause, Status};
 
 use super::model::ScenarioResult;
 use crate::{Error, compare, finding};
@@ -47,6 +47,22 @@ pub struct Check {
     pub expected: Option<String>,
     /// The command that shows a failure again.
     pub replay: Option<String>,
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
+/// One check of a training script.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ScriptCheck {
+    /// Such as `ranks` or `resume`.
+    pub name: &'static str,
+    pub status: Status,
+    pub passed: bool,
+    /// The question that it asks.
+    pub title: String,
+    /// How the command failed, if it did in one of this check's runs.
+    pub error: Option<Error>,
     #[serde(flatten)]
     pub finding: Finding,
 }
@@ -184,6 +200,19 @@ impl Check {
             expected: check.expected.clone(),
             replay: check.replay.clone(),
             finding: Finding::of(&check.finding),
+        }
+    }
+}
+
+impl ScriptCheck {
+    pub(super) fn of(item: &finding::Item) -> Self {
+        Self {
+            name: item.name,
+            status: item.status(),
+            passed: item.status() == Status::Passed,
+            title: item.check.title.clone(),
+            error: item.error.clone(),
+            finding: Finding::of(&item.check.finding),
         }
     }
 }

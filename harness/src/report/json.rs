@@ -3,9 +3,9 @@
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::data::{Finding, Scenario};
+use super::data::{Finding, Scenario, ScriptCheck, Status};
 use super::model::{Body, Listing, ScenarioResult};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, finding};
 
 const FORMAT: u32 = 1;
 
@@ -13,14 +13,13 @@ pub fn render(body: &Body) -> Value {
     match body {
         Body::Failure(error) => json!({"format": FORMAT, "passed": false, "error": error}),
         Body::Single { check, listings } => {
-            let mut object =
-                json!({"format": FORMAT, "passed": check.passed, "title": check.title});
-            if let (Some(fields), Value::Object(finding)) =
-                (object.as_object_mut(), json!(Finding::of(&check.finding)))
-            {
-                fields.extend(finding);
-                fields.extend(listings.iter().map(|listing| (listing.key.into(), rows(listing))));
-            }
+            answer(check.passed, &check.title, &check.finding, listings)
+        }
+        Body::Script { checklist, listings } => {
+            let passed = checklist.status() == Status::Passed;
+            let mut object = answer(passed, &checklist.title, &checklist.summary(), listings);
+            object["checks"] =
+                checklist.items.iter().map(|item| json!(ScriptCheck::of(item))).collect();
             object
         }
         Body::Run { scenarios, notes } => json!({
@@ -30,6 +29,17 @@ pub fn render(body: &Body) -> Value {
             "notes": notes,
         }),
     }
+}
+
+fn answer(passed: bool, title: &str, finding: &finding::Finding, listings: &[Listing]) -> Value {
+    let mut object = json!({"format": FORMAT, "passed": passed, "title": title});
+    if let (Some(fields), Value::Object(finding)) =
+        (object.as_object_mut(), json!(Finding::of(finding)))
+    {
+        fields.extend(finding);
+        fields.extend(listings.iter().map(|listing| (listing.key.into(), rows(listing))));
+    }
+    object
 }
 
 impl Serialize for Error {

@@ -6,7 +6,7 @@ use super::model::{Body, ScenarioResult};
 use super::terminal;
 use super::words;
 use crate::compare::Verdict;
-use crate::finding::Check;
+use crate::finding::{Check, Checklist, Status};
 use crate::support::text::{list, one_line, printable};
 use crate::{Error, Result};
 
@@ -18,10 +18,11 @@ pub fn render(body: &Body) -> Result<String> {
         suite
     };
     match body {
-        Body::Failure(failure) => report.add_test_suite(alone(error("replicheck", failure))),
+        Body::Failure(failure) => report.add_test_suite(alone(error("replicheck", "run", failure))),
         Body::Single { check, .. } => {
             report.add_test_suite(alone(case("replicheck", &check.title, check)))
         }
+        Body::Script { checklist, .. } => report.add_test_suite(script_suite(checklist)),
         Body::Run { scenarios, .. } => report.add_test_suites(scenarios.iter().map(suite)),
     };
     report.to_string().map_err(Error::input)
@@ -43,9 +44,27 @@ fn suite(scenario: &ScenarioResult) -> TestSuite {
             check,
         ));
     }
-    suite.add_test_cases(scenario.error.iter().map(|failure| error(&name, failure)));
+    suite.add_test_cases(scenario.error.iter().map(|failure| error(&name, "run", failure)));
     if suite.test_cases.is_empty() {
         suite.add_test_case(named(&name, "run", TestCaseStatus::success()));
+    }
+    suite
+}
+
+fn script_suite(checklist: &Checklist) -> TestSuite {
+    let name = one_line(&checklist.title);
+    let mut suite = TestSuite::new(&name);
+    for item in &checklist.items {
+        suite.add_test_case(match (item.status(), &item.error) {
+            (Status::Error, Some(failure)) => error(&name, item.name, failure),
+            // If no check could run, the suite must not look as if it had passed.
+            (Status::NotRun, _) if checklist.items.iter().any(|item| item.has_run) => {
+                let mut status = TestCaseStatus::skipped();
+                status.set_message(one_line(&item.check.finding.notes.concat()));
+                named(&name, item.name, status)
+            }
+            _ => case(&name, item.name, &item.check),
+        });
     }
     suite
 }
@@ -73,11 +92,11 @@ fn case(class: &str, name: &str, check: &Check) -> TestCase {
     named(class, name, status)
 }
 
-fn error(class: &str, error: &Error) -> TestCase {
+fn error(class: &str, name: &str, error: &Error) -> TestCase {
     let message = printable(&error.to_string());
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
     status.set_message(message.lines().next().unwrap_or_default()).set_description(&message);
-    named(class, "run", status)
+    named(class, name, status)
 }
 
 fn named(class: &str, name: &str, status: TestCaseStatus) -> TestCase {

@@ -19,7 +19,7 @@ use std::fmt;
 use std::path::Path;
 
 use crate::compare::Verdict;
-use crate::finding::{Cause, Check, CheckKind, Finding};
+use crate::finding::{Cause, Check, Checklist, Finding, Status};
 use crate::support::atomic;
 use crate::{Error, ErrorKind, Result};
 use model::Body;
@@ -50,10 +50,12 @@ impl Report {
         worst_passing: Verdict,
         listings: Vec<Listing>,
     ) -> Self {
-        let passed = finding.verdict <= worst_passing;
-        let mut check = Box::new(Check::new(CheckKind::Compare, title, finding, passed));
-        check.worst_passing = Some(worst_passing);
+        let check = Box::new(Check::up_to(worst_passing, title, finding));
         Self(Body::Single { check, listings })
+    }
+
+    pub(crate) fn of_checklist(checklist: Checklist, listings: Vec<Listing>) -> Self {
+        Self(Body::Script { checklist, listings })
     }
 
     /// The report of a run of scenarios, with the notes about the run as a whole.
@@ -79,6 +81,12 @@ impl Report {
                 exit_status::INCONCLUSIVE
             }
             Body::Single { check, .. } => of_checks(check.passed),
+            Body::Script { checklist, .. } => match checklist.status() {
+                Status::Passed => exit_status::PASSED,
+                Status::Failed => exit_status::FAILED,
+                Status::Error => exit_status::UNAVAILABLE,
+                Status::Inconclusive | Status::NotRun => exit_status::INCONCLUSIVE,
+            },
             Body::Run { scenarios, .. } => {
                 let errors = scenarios.iter().filter_map(|scenario| scenario.error.as_ref());
                 let passed = scenarios.iter().all(ScenarioResult::passed);
@@ -87,20 +95,29 @@ impl Report {
         }
     }
 
-    /// The one finding of `diff`, `inspect`, `resume` or `doctor`, or that of each check of each scenario.
+    /// The one finding of `diff`, `inspect`, `resume`, `check` or `doctor`, or that of each check of each scenario.
     pub fn findings(&self) -> Vec<data::Finding> {
         if let Body::Single { check, .. } = &self.0 {
             return vec![data::Finding::of(&check.finding)];
         }
+        if let Body::Script { checklist, .. } = &self.0 {
+            return vec![data::Finding::of(&checklist.summary())];
+        }
         let checks = self.scenarios().into_iter().flat_map(|scenario| scenario.checks);
         checks.map(|check| check.finding).collect()
+    }
+
+    /// The checklist of `check`. Other commands have none.
+    pub fn checks(&self) -> Vec<data::ScriptCheck> {
+        let Body::Script { checklist, .. } = &self.0 else { return Vec::new() };
+        checklist.items.iter().map(data::ScriptCheck::of).collect()
     }
 
     /// Each scenario that was run, with its checks. Other commands have none.
     pub fn scenarios(&self) -> Vec<data::Scenario> {
         match &self.0 {
             Body::Run { scenarios, .. } => scenarios.iter().map(data::Scenario::of).collect(),
-            Body::Single { .. } | Body::Failure(_) => Vec::new(),
+            Body::Single { .. } | Body::Script { .. } | Body::Failure(_) => Vec::new(),
         }
     }
 
@@ -113,6 +130,9 @@ impl Report {
         let causes = Vec::from_iter(causes);
         match &mut self.0 {
             Body::Single { check, .. } => allow::allow(check, &causes),
+            Body::Script { checklist, .. } => {
+                checklist.items.iter_mut().for_each(|item| allow::allow(&mut item.check, &causes));
+            }
             Body::Run { scenarios, .. } => {
                 let checks = scenarios.iter_mut().flat_map(|scenario| &mut scenario.checks);
                 checks.for_each(|check| allow::allow(check, &causes));

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::Error;
-use crate::finding::Check;
+use crate::finding::{Check, Checklist};
 
 /// One run of one scenario.
 #[derive(Clone, Debug, Default)]
@@ -61,6 +61,11 @@ pub(super) enum Body {
     /// The one check of `diff`, `inspect`, `resume` or `doctor`.
     Single {
         check: Box<Check>,
+        listings: Vec<Listing>,
+    },
+    /// The checks of `check`.
+    Script {
+        checklist: Checklist,
         listings: Vec<Listing>,
     },
     Run {

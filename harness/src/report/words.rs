@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::model::ScenarioResult;
 use crate::compare::{Difference, Gap, Verdict};
-use crate::finding::{Check, CheckKind, Finding, First};
+use crate::finding::{Check, CheckKind, Checklist, Finding, First, Status};
 use crate::state::Component;
 use crate::state::history::Event;
 use crate::support::text::{count, fraction, grouped, number, told_apart};
@@ -164,4 +164,23 @@ pub(super) fn outcome(scenarios: &[ScenarioResult]) -> String {
         failed if failed == scenarios.len() => format!("{all} failed"),
         failed => format!("{} of {all} failed", grouped(failed)),
     }
+}
+
+pub(super) fn status(status: Status) -> &'static str {
+    match status {
+        Status::Passed => "passed",
+        Status::Failed => "failed",
+        Status::Error => "error",
+        Status::Inconclusive => "inconclusive",
+        Status::NotRun => "not run",
+    }
+}
+
+/// Such as "1 failed, 3 passed, 2 not run".
+pub(super) fn status_counts(checklist: &Checklist) -> String {
+    let all = [Status::Failed, Status::Error, Status::Inconclusive, Status::Passed, Status::NotRun];
+    let seen = all.into_iter().filter(|&one| checklist.count(one) > 0);
+    seen.map(|one| format!("{} {}", checklist.count(one), status(one)))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

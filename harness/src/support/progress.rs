@@ -5,6 +5,9 @@ pub trait Progress: Sync {
     /// `units` more of work have been found: training steps, or bytes.
     fn expect(&self, _units: u64) {}
 
+    /// What is being done now, such as "the resumed run".
+    fn describe(&self, _activity: &str) {}
+
     /// `units` more of work are done.
     fn advance(&self, _units: u64) {}
 }

@@ -8,9 +8,9 @@ use libtest_mimic::Trial;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{all_text, fork_server, resume, with_python};
+use crate::{all_text, fork_server, program, resume, with_python};
 
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/resume/scripts");
+pub const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/resume/scripts");
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +26,12 @@ struct Script {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Case {
+    /// `check`, or by default `resume`.
+    command: Option<String>,
+    /// Whether to leave out `--checkpoint` and `--resume-args`.
+    no_checkpoint: bool,
+    /// Text that one of the finding's sources holds.
+    source: Option<String>,
     variants: String,
     flags: String,
     /// How many torchrun starts.
@@ -45,7 +51,8 @@ pub fn trials() -> Vec<Trial> {
         let script: &Script = Box::leak(Box::new(script.try_into().unwrap()));
         for case in &script.cases {
             let ranks = case.ranks.map(|ranks| format!("on {ranks}")).unwrap_or_default();
-            let name = format!("{file} {} {} {ranks}", case.variants, case.flags);
+            let command = case.command.as_deref().unwrap_or_default();
+            let name = format!("{command} {file} {} {} {ranks}", case.variants, case.flags);
             let (name, file) =
                 (name.split_whitespace().collect::<Vec<_>>().join(" "), file.clone());
             let trial = with_python(name, move |python| run(python, &file, script, case));
@@ -73,13 +80,14 @@ fn same_result(python: &OsStr) {
 fn run(python: &OsStr, file: &str, script: &Script, case: &Case) {
     let python = if case.real_interpreter { python } else { fork_server::stand_in(python) };
     let folder = tempfile::tempdir().unwrap();
-    let mut command = resume(folder.path());
+    let mut command = program(case.command.as_deref().unwrap_or("resume"), folder.path());
     command.envs(fork_server::ENVIRONMENT).env("HF_HUB_OFFLINE", "1");
     command.env("GLOO_SOCKET_IFNAME", if cfg!(target_os = "linux") { "lo" } else { "lo0" });
-    command
-        .args(["--json", "--checkpoint", &script.checkpoint])
-        .args(case.flags.split_whitespace());
-    if !script.resumes_by_itself {
+    command.arg("--json").args(case.flags.split_whitespace());
+    if !case.no_checkpoint {
+        command.args(["--checkpoint", &script.checkpoint]);
+    }
+    if !case.no_checkpoint && !script.resumes_by_itself {
         command.args(["--resume-args", "--resume {checkpoint}"]);
     }
     command.arg("--").arg(python);
@@ -104,6 +112,9 @@ fn run(python: &OsStr, file: &str, script: &Script, case: &Case) {
     if !(2..=3).contains(&case.exit) {
         assert_eq!(report["causes"], Value::from(case.causes.clone()));
         assert!(!text.contains("The probe could not"));
+    }
+    if let Some(source) = &case.source {
+        assert!(report["sources"].to_string().contains(source), "{}", report["sources"]);
     }
     for words in &case.says {
         assert!(text.contains(words), "the report does not say {words:?}");

@@ -1,9 +1,11 @@
-//! `replicheck resume`, on training scripts of several styles and on commands that do not train.
+//! `replicheck check` and `resume`, on training scripts of several styles and on commands that do not train.
 //!
 //! The scripts need `TORCH_PYTHON`. Each case starts Python three times or more, so most of them
 //! use the fork server. Those that need another package than PyTorch run only with `--ignored`.
 
 mod cases;
+#[cfg(unix)]
+mod checklist;
 #[cfg(unix)]
 mod commands;
 mod fork_server;
@@ -18,8 +20,10 @@ use libtest_mimic::{Arguments, Completion, Trial};
 fn main() {
     let trials = cases::trials();
     #[cfg(unix)]
-    let trials =
-        [trials, commands::trials(), fork_server::tests::trials()].into_iter().flatten().collect();
+    let trials = [trials, checklist::trials(), commands::trials(), fork_server::tests::trials()]
+        .into_iter()
+        .flatten()
+        .collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
@@ -34,10 +38,14 @@ fn with_python(name: impl Into<String>, test: impl FnOnce(&OsStr) + Send + 'stat
     })
 }
 
-/// `replicheck resume`, in a folder that also takes its temporary files.
 fn resume(folder: &Path) -> Command {
+    program("resume", folder)
+}
+
+/// A command of `replicheck`, in a folder that also takes its temporary files.
+fn program(subcommand: &str, folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_replicheck"));
-    command.arg("resume").current_dir(folder).env("TMPDIR", folder);
+    command.arg(subcommand).current_dir(folder).env("TMPDIR", folder);
     command
 }
 

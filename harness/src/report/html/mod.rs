@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::model::{Body, Listing, ScenarioResult};
 use super::words;
 use crate::compare::{Difference, Verdict};
-use crate::finding::{Charts, Check, Explanation, Finding};
+use crate::finding::{Charts, Check, Explanation, Finding, Item};
 use crate::state::history::Event;
 use crate::support::text::{self, fraction, printable, runs};
 use crate::{Error, Result};
@@ -26,6 +26,12 @@ pub fn render(body: &Body) -> Result<String> {
             "title": format!("{}: {}", words::verdict(&check.finding), check.title),
             "answer": finding(&check.finding, check.passed, &check.title),
             "listings": listings.iter().map(listing).collect::<Value>(),
+        }),
+        Body::Script { checklist, listings } => json!({
+            "title": format!("{}: {}", words::status(checklist.status()), checklist.title),
+            "checklist": checklist.items.iter().map(item).collect::<Value>(),
+            "listings": listings.iter().map(listing).collect::<Value>(),
+            "notes": checklist.notes,
         }),
         Body::Run { scenarios, notes } => {
             let mut sorted: Vec<_> = scenarios.iter().collect();
@@ -64,6 +70,14 @@ fn scenario(scenario: &ScenarioResult) -> Value {
         "notes": scenario.notes,
         "error": scenario.error.as_ref().map(Error::to_string),
     })
+}
+
+fn item(item: &Item) -> Value {
+    let Check { finding: found, passed, title, .. } = &item.check;
+    let mut shown = finding(found, *passed, &format!("{}: {title}", item.name));
+    shown["verdict"] = words::status(item.status()).into();
+    shown["error"] = json!(item.error.as_ref().map(Error::to_string));
+    shown
 }
 
 fn check(check: &Check) -> Value {
@@ -171,6 +185,9 @@ fn plots(charts: &Charts, sides: &[String; 2]) -> Value {
     let losses =
         losses.map(|(side, points)| Curve { label: sides[side].clone(), side, series: 0, points });
     let loss = plot("training loss", &losses.collect::<Vec<_>>(), &charts.marks);
+    let distances = charts.loss_differences();
+    let distance = Curve { label: "difference".into(), side: 0, series: 0, points: &distances };
+    let divergence = plot("difference between the losses", &[distance], &charts.marks);
     let statistics = charts.statistics.iter().filter_map(|channel| {
         let curves = channel.curves.iter().map(|(&[side, replica], points)| {
             let label = format!("{} of {}", text::replicas(&[replica]), sides[side]);
@@ -185,7 +202,7 @@ fn plots(charts: &Charts, sides: &[String; 2]) -> Value {
         .flat_map(|channel| channel.curves.keys())
         .map(|[_, replica]| replica + 1);
     json!({
-        "all": loss.into_iter().chain(statistics).collect::<Value>(),
+        "all": loss.into_iter().chain(divergence).chain(statistics).collect::<Value>(),
         "sides": sides[..charts.losses.len()],
         "replicas": replicas.max().unwrap_or(0),
     })

@@ -1,5 +1,6 @@
 //! The report as text for a terminal.
 
+mod checklist;
 mod finding;
 mod screen;
 
@@ -18,6 +19,10 @@ pub fn render(body: &Body, verbose: bool, width: usize) -> String {
     match body {
         Body::Failure(error) => screen.error(error),
         Body::Single { check, listings } => screen.single(check, listings),
+        Body::Script { checklist, listings } => {
+            screen.checklist(checklist);
+            listings.iter().for_each(|listing| screen.listing(listing));
+        }
         Body::Run { scenarios, notes } => screen.run(scenarios, notes),
     }
     screen.text

@@ -1,6 +1,8 @@
 //! One file for each check. A check says which runs to make, and which evidence to diagnose.
 
+pub mod checklist;
 mod findings;
 mod ranks;
 mod repeat;
 pub mod resume;
+mod runs;

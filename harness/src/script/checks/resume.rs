@@ -1,6 +1,7 @@
 //! Does a resumed run train as the straight one does?
 
 use super::findings::{inconclusive, joined, with_notes};
+use super::runs::{Outcome, Runs};
 use super::{ranks, repeat};
 use crate::compare::Verdict;
 use crate::finding::{Cause, Finding};
@@ -17,44 +18,48 @@ use crate::{Error, Progress, Result};
 
 /// Runs the command straight through, interrupted after a save, and resumed, and compares the runs.
 /// `progress` counts runs.
-pub fn check(options: &Options, progress: &dyn Progress) -> Result<Report> {
-    let mut launcher = Launcher::new(options, progress)?;
-    progress.expect(1);
-    let stop_at_step = options.steps.map(u64::from);
-    let plan = Plan { stop_at_step, final_parameters: true, ..Plan::default() };
-    let straight = launcher.fresh("straight", &plan)?.succeeded()?;
-    let mut checker =
-        Checker { options, progress, launcher, straight: &straight, interruptions: Vec::new() };
-    let finding = Finding { framework: Some("PyTorch"), ..checker.finding()? };
-
-    let recording = &straight.recording;
-    let failures = recording.failures.iter();
-    let failures = failures.map(|text| format!("The probe could not read everything: {text}"));
-    let kept =
-        options.keep.iter().map(|keep| format!("The runs' folders are in {}.", keep.display()));
-    let finding = with_notes(finding, failures.chain(kept));
-    let worst_passing = if options.exact { Verdict::Equal } else { Verdict::Close };
-    let title = listings::title(options, recording, &checker.interruptions);
-    let listings =
-        vec![listings::interruptions(&checker.interruptions), listings::watched(recording)];
-    Ok(Report::of_finding(title, finding, worst_passing, listings))
+pub fn report(options: &Options, progress: &dyn Progress) -> Result<Report> {
+    if options.checkpoint.is_empty() {
+        return Err(Error::input("the checkpoint is empty: write, say, '{out}/last.pt'"));
+    }
+    let mut runs = Runs::start(options, progress)?;
+    let (finding, interruptions) = match runs.unusable() {
+        Some(reason) => (inconclusive(reason), Vec::new()),
+        None => interrupt_and_resume(&mut runs)?,
+    };
+    let finding = Finding { framework: Some("PyTorch"), ..with_notes(finding, runs.notes()) };
+    let recording = &runs.straight.recording;
+    let title = listings::title(options, recording, &interruptions);
+    let listings = vec![listings::interruptions(&interruptions), listings::watched(recording)];
+    Ok(Report::of_finding(title, finding, runs.worst_passing(), listings))
 }
 
-struct Checker<'a> {
+pub fn check(runs: &mut Runs) -> Result<Outcome> {
+    if runs.options.checkpoint.is_empty() {
+        return Ok(Outcome::NotRun("It needs --checkpoint.".into()));
+    }
+    Ok(Outcome::Ran(interrupt_and_resume(runs)?.0))
+}
+
+fn interrupt_and_resume(runs: &mut Runs) -> Result<(Finding, Vec<Interruption>)> {
+    let Runs { options, progress, launcher, straight, .. } = runs;
+    let mut checker =
+        Checker { options, progress: *progress, launcher, straight, interruptions: Vec::new() };
+    Ok((checker.finding()?, checker.interruptions))
+}
+
+struct Checker<'a, 'b> {
     options: &'a Options,
     progress: &'a dyn Progress,
-    launcher: Launcher<'a>,
+    launcher: &'a mut Launcher<'b>,
     straight: &'a Run,
     interruptions: Vec<Interruption>,
 }
 
-impl<'a> Checker<'a> {
+impl<'a> Checker<'a, '_> {
     fn finding(&mut self) -> Result<Finding> {
         let recording = &self.straight.recording;
-        if let Some(reason) = &recording.incomplete {
-            return Ok(inconclusive(format!("In the straight run, {reason}.")));
-        }
-        if let Some(finding) = ranks::check(recording)? {
+        if let Some(finding) = ranks::in_run(recording)? {
             let note = "A checkpoint of one rank cannot resume this run, so no resume was tried.";
             return Ok(with_notes(finding, [note.into()]));
         }
@@ -144,7 +149,7 @@ impl<'a> Checker<'a> {
         if let Some(reason) = &interrupted.recording.incomplete {
             return Ok(inconclusive(format!("In the interrupted run, {reason}.")));
         }
-        let unrepeatable = repeat::check(&straight.recording, &interrupted.recording)?;
+        let unrepeatable = repeat::between(&straight.recording, &interrupted.recording)?;
         let Some(saved) = interrupted.saves.last() else {
             let reason = format!("The interrupted run did not make save {}.", save.number);
             return Ok(unrepeatable.unwrap_or_else(|| inconclusive(reason)));
@@ -210,10 +215,11 @@ impl<'a> Checker<'a> {
         };
         let (scope, wider) = Scope::to_explain(alignment);
         let finding = diagnose(scope)?;
-        match wider {
-            Some(scope) if finding.has_cause(Cause::UNEXPLAINED) => diagnose(scope),
-            _ => Ok(finding),
-        }
+        let finding = match wider {
+            Some(scope) if finding.has_cause(Cause::UNEXPLAINED) => diagnose(scope)?,
+            _ => finding,
+        };
+        Ok(Finding { charts: Some(observe::charts(alignment)), ..finding })
     }
 
     /// Stores the state entering a pass, and stops two steps later, or at `limit`.

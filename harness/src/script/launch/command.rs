@@ -18,14 +18,17 @@ pub fn validate(options: &Options) -> Result<()> {
         rest.chars().next().is_none_or(std::path::is_separator)
             && Path::new(rest).components().all(|part| part != ParentDir)
     });
+    let has_checkpoint = !options.checkpoint.is_empty();
     let problem = if options.command.iter().all(|word| word == RESUME) {
         "there is no command to run: give it after `--`".into()
-    } else if inside.is_none() {
+    } else if !has_checkpoint && !options.resume_args.is_empty() {
+        "--resume-args needs --checkpoint, which says what a save writes".into()
+    } else if has_checkpoint && inside.is_none() {
         format!(
             "the checkpoint `{}` is not under {OUT}, the folder made for each run: write, say, '{OUT}/last.pt'",
             options.checkpoint
         )
-    } else if !mentions(OUT) {
+    } else if has_checkpoint && !mentions(OUT) {
         format!(
             "the command does not mention {OUT}, so its runs would overwrite your own checkpoints. Pass it as the \
              output folder, or run the script from there: sh -c 'cd {OUT} && python /path/to/train.py {RESUME}'"

@@ -110,6 +110,8 @@ impl<'a> Launcher<'a> {
         awaited: Option<&Save>,
     ) -> Result<Run> {
         self.runs += 1;
+        let label = name.split('-').next().unwrap_or(name);
+        self.progress.describe(&format!("the {label} run"));
         let records = self.scratch.path().join(format!("records-{}", self.runs));
         let store = self.scratch.path().join("store");
         let mut plan_file = serde_json::json!(plan);
@@ -130,7 +132,7 @@ impl<'a> Launcher<'a> {
             self.await_save(&mut tree, &Recording::read(&records, &store)?, save);
         }
         let succeeded = halted || matches!(ending, WaitResult::Exited(status) if status.success());
-        let label = name.split('-').next().unwrap_or(name);
+
         let failure = (!succeeded).then(|| tree.failure(format!("the {label} run {ending}")));
         tree.end();
         self.progress.advance(1);

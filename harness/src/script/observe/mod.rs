@@ -2,6 +2,7 @@
 //!
 //! Nothing here names a cause. Each file observes one thing; `runs` gathers them.
 
+mod charts;
 mod counters;
 mod drift;
 mod ending;
@@ -12,6 +13,7 @@ mod ranks;
 mod runs;
 mod updates;
 
+pub use charts::charts;
 pub use entry::Scope;
 pub use runs::{of_ranks, of_repeat, of_restored_state, of_resume};
 pub use updates::needs_gradients;

@@ -1,4 +1,4 @@
-//! `resume`.
+//! `check` and `resume`.
 
 use std::ffi::OsString;
 use std::num::NonZeroU64;
@@ -6,13 +6,27 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use replicheck::check::{self, CheckOptions};
 use replicheck::resume::{self, Options, StopAfter};
 
 use super::interrupt::clear_up_on_interrupt;
 use super::output::Output;
 use super::progress::Bar;
 
-const EXAMPLE: &str = "The command runs three times: straight through, interrupted after a save, \
+const CHECKPOINT: &str =
+    "The file or folder that a save writes, under {out}; `*` stands for a step or a rank";
+
+const CHECK_EXAMPLES: &str =
+    "The checks are ranks, training, save, repeat, resume and crash. The command runs \
+several times, and {out} is a fresh folder for each run. The script needs no change.
+
+Examples:
+  replicheck check -- torchrun --nproc-per-node 2 train.py
+  replicheck check --checkpoint '{out}/last.pt' --resume-args '--resume {checkpoint}' \\
+      -- torchrun --nproc-per-node 2 train.py --out {out}";
+
+const RESUME_EXAMPLE: &str =
+    "The command runs three times: straight through, interrupted after a save, \
 and resumed. {out} is a fresh folder for each run. The script needs no change.
 
 Example:
@@ -21,17 +35,32 @@ Example:
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Audit your own PyTorch training command: its ranks, training, saves and resumes
+    #[command(after_help = CHECK_EXAMPLES)]
+    Check {
+        #[arg(long, value_name = "PATH", help = CHECKPOINT)]
+        checkpoint: Option<String>,
+        /// Run only these checks
+        #[arg(long, value_name = "CHECKS", value_delimiter = ',')]
+        only: Vec<String>,
+        /// Do not run these checks
+        #[arg(long, value_name = "CHECKS", value_delimiter = ',')]
+        skip: Vec<String>,
+        #[command(flatten)]
+        script: Script,
+    },
     /// Check that your own PyTorch training command resumes exactly
-    #[command(after_help = EXAMPLE)]
-    Resume(Resume),
+    #[command(after_help = RESUME_EXAMPLE)]
+    Resume {
+        #[arg(long, value_name = "PATH", help = CHECKPOINT)]
+        checkpoint: String,
+        #[command(flatten)]
+        script: Script,
+    },
 }
 
 #[derive(clap::Args)]
-pub struct Resume {
-    /// The file or folder that a save writes, under {out}; `*` stands for a step or a rank
-    #[arg(long, value_name = "PATH")]
-    checkpoint: String,
-
+pub struct Script {
     /// What makes the command resume from {checkpoint}. It goes at the end, or in place of
     /// {resume}. Leave it out if the script resumes by itself from its folder
     #[arg(long, value_name = "WORDS", allow_hyphen_values = true, value_parser = words)]
@@ -72,17 +101,33 @@ struct Words(Vec<String>);
 
 impl Command {
     pub fn run(self) -> replicheck::Result<ExitCode> {
-        let Self::Resume(arguments) = self;
-        let mut options = Options::new(arguments.command, arguments.checkpoint);
-        options.resume_args = arguments.resume_args.map_or(Vec::new(), |words| words.0);
-        options.steps = arguments.steps;
-        options.stop_after = arguments.stop_after_save.unwrap_or_default();
-        options.timeout = arguments.timeout;
-        options.keep = arguments.keep.map(|folder| folder.unwrap_or_else(unused_folder));
-        options.exact = arguments.exact;
         clear_up_on_interrupt();
-        let outcome = resume::check(&options, &Bar::runs());
-        Ok(arguments.output.emit(outcome))
+        Ok(match self {
+            Self::Check { checkpoint, only, skip, script } => {
+                let mut options = CheckOptions::new(&script.command);
+                options.script = script.options(checkpoint.unwrap_or_default());
+                (options.only, options.skip) = (only, skip);
+                let outcome = check::check(&options, &Bar::runs());
+                script.output.emit(outcome)
+            }
+            Self::Resume { checkpoint, script } => {
+                let outcome = resume::check(&script.options(checkpoint), &Bar::runs());
+                script.output.emit(outcome)
+            }
+        })
+    }
+}
+
+impl Script {
+    fn options(&self, checkpoint: String) -> Options {
+        let mut options = Options::new(&self.command, checkpoint);
+        options.resume_args = self.resume_args.clone().map_or(Vec::new(), |words| words.0);
+        options.steps = self.steps;
+        options.stop_after = self.stop_after_save.unwrap_or_default();
+        options.timeout = self.timeout;
+        options.keep = self.keep.clone().map(|folder| folder.unwrap_or_else(unused_folder));
+        options.exact = self.exact;
+        options
     }
 }
 

@@ -1,0 +1,3 @@
+//! Every check of a user's own training command, in one report.
+
+pub use crate::script::checks::checklist::{CheckOptions, check};

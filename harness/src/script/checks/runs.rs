@@ -1,0 +1,56 @@
+//! What all checks of one command share: its straight run, and the means to make more runs.
+
+use std::rc::Rc;
+
+use crate::compare::Verdict;
+use crate::finding::Finding;
+use crate::script::Options;
+use crate::script::launch::{Launcher, Plan, Run};
+use crate::{Progress, Result};
+
+pub struct Runs<'a> {
+    pub options: &'a Options,
+    pub progress: &'a dyn Progress,
+    pub launcher: Launcher<'a>,
+    /// From the start, with no interruption.
+    pub straight: Rc<Run>,
+}
+
+/// What a check returns.
+#[expect(clippy::large_enum_variant, reason = "there is one for each check")]
+pub enum Outcome {
+    Ran(Finding),
+    /// Why not, and the option that would let it run.
+    NotRun(String),
+}
+
+impl<'a> Runs<'a> {
+    /// Makes the straight run.
+    pub fn start(options: &'a Options, progress: &'a dyn Progress) -> Result<Self> {
+        let mut launcher = Launcher::new(options, progress)?;
+        progress.expect(1);
+        let stop_at_step = options.steps.map(u64::from);
+        let plan = Plan { stop_at_step, final_parameters: true, ..Plan::default() };
+        let straight = Rc::new(launcher.fresh("straight", &plan)?.succeeded()?);
+        Ok(Self { options, progress, launcher, straight })
+    }
+
+    /// Why the straight run supports no verdict, if it does not.
+    pub fn unusable(&self) -> Option<String> {
+        let reason = self.straight.recording.incomplete.as_ref()?;
+        Some(format!("In the straight run, {reason}."))
+    }
+
+    pub fn worst_passing(&self) -> Verdict {
+        if self.options.exact { Verdict::Equal } else { Verdict::Close }
+    }
+
+    /// What every report says about the runs themselves.
+    pub fn notes(&self) -> Vec<String> {
+        let failures = self.straight.recording.failures.iter();
+        let failures = failures.map(|text| format!("The probe could not read everything: {text}"));
+        let kept = self.options.keep.iter();
+        let kept = kept.map(|keep| format!("The runs' folders are in {}.", keep.display()));
+        failures.chain(kept).collect()
+    }
+}
