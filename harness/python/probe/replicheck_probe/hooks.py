@@ -79,10 +79,14 @@ class Hooks:
             if not torch.jit.is_tracing():
                 self.notify(Listener.before_forward, module, (args, kwargs))
             self.nesting.in_module = True
+            outputs = None
             try:
-                return original(module, *args, **kwargs)
+                outputs = original(module, *args, **kwargs)
+                return outputs
             finally:
                 self.nesting.in_module = False
+                if not torch.jit.is_tracing():
+                    self.notify(Listener.after_forward, module, outputs)
 
         return call
 

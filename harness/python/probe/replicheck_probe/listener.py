@@ -16,6 +16,9 @@ class Listener:
     def before_forward(self, module: Any, inputs: Any) -> None:
         """A module is called from outside any other module, with or without gradients."""
 
+    def after_forward(self, module: Any, outputs: Any) -> None:
+        """That call has ended. `outputs` is None if it raised."""
+
     def before_backward(self, losses: Any) -> None:
         """Pass number `run.passes` has done its forward. What is written now belongs to it."""
 

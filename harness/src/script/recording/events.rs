@@ -28,6 +28,8 @@ pub enum Event {
         objects: Vec<Object>,
     },
     Load(Load),
+    Evaluation(Evaluation),
+    Epoch(Epoch),
     FinalParameters {
         values: Vec<Value>,
     },
@@ -131,6 +133,42 @@ pub struct Load {
     pub unexpected: Vec<String>,
     /// The module's keys that the checkpoint lacked.
     pub missing: Vec<String>,
+}
+
+/// A call of a module that no backward followed: an evaluation, a teacher's forward, a rollout.
+/// Only the first few between two passes are recorded.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Evaluation {
+    /// The pass that followed.
+    pub before: usize,
+    /// The object that the module is or belongs to. None is known before the first pass.
+    pub model: Option<String>,
+    pub site: String,
+    pub batch: Option<Digest>,
+    pub outputs: Option<Digest>,
+    /// The running statistics that its layers in evaluation mode read.
+    pub statistics: Option<Digest>,
+    /// The model's statistics in full, in the first evaluations of a run with several ranks.
+    pub values: Vec<Value>,
+}
+
+/// A DataLoader's iterator, from its first batch to the last that was fetched.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Epoch {
+    /// The pass that followed its first batch.
+    pub start: usize,
+    /// The pass that followed its last batch. In an evaluation, the two are the same.
+    pub before: usize,
+    pub samples: usize,
+    pub batches: usize,
+    /// Of the samples' indices.
+    pub order: Digest,
+    /// The class of its sampler, if that should shuffle.
+    pub shuffled_by: Option<String>,
+    /// The indices themselves, in the first evaluations of a run with several ranks.
+    pub indices: Vec<u64>,
 }
 
 /// One backward with the forward that led to it, and the state that entered them.

@@ -7,7 +7,7 @@ pub mod saves;
 pub mod states;
 mod store;
 
-pub use events::{Fetch, Kind, Load, Object, Part, Pass, Trait, Update, Value};
+pub use events::{Epoch, Evaluation, Fetch, Kind, Load, Object, Part, Pass, Trait, Update, Value};
 
 use std::path::PathBuf;
 
@@ -34,6 +34,8 @@ pub struct Rank {
     pub objects: IndexMap<String, Object>,
     pub loads: Vec<Load>,
     pub passes: Vec<Pass>,
+    pub evaluations: Vec<Evaluation>,
+    pub epochs: Vec<Epoch>,
     /// The parameters where the run was stopped, if the plan asked for them.
     pub final_parameters: Vec<Value>,
 }

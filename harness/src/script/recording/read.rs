@@ -58,6 +58,8 @@ impl Recording {
                     rank.objects.extend(objects.into_iter().map(|one| (one.name.clone(), one)));
                 }
                 (Event::Load(load), _) => rank.loads.push(load),
+                (Event::Evaluation(evaluation), _) => rank.evaluations.push(evaluation),
+                (Event::Epoch(epoch), _) => rank.epochs.push(epoch),
                 (Event::FinalParameters { values }, _) => rank.final_parameters = values,
                 (Event::Failure { text, in_pass }, _) => {
                     if in_pass {

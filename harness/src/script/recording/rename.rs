@@ -58,6 +58,10 @@ impl Rank {
             |(_, one): (String, Object)| (new(&one.name), Object { name: new(&one.name), ..one });
         self.objects = self.objects.drain(..).map(renamed).collect();
         self.loads.iter_mut().for_each(|load| load.object = new(&load.object));
+        for evaluation in &mut self.evaluations {
+            evaluation.model = evaluation.model.as_deref().map(new);
+            evaluation.values.iter_mut().for_each(rename_value);
+        }
         self.final_parameters.iter_mut().for_each(rename_value);
         for pass in &mut self.passes {
             for digests in pass.digests.values_mut() {

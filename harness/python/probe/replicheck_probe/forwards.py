@@ -1,0 +1,43 @@
+"""What listeners need to know of one call of a module."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from .values import SAMPLE, dense, leaves
+
+
+def tensors(value: Any) -> list[Any]:
+    return [leaf for _, leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def samples(values: Iterable[Any], size: int = SAMPLE) -> list[Any]:
+    """Copies of evenly spaced elements. They stay on the device, so nothing waits for them."""
+    flat = [dense(value).reshape(-1) for value in values]
+    return [one[:: len(one) // size | 1].clone() for one in flat]
+
+
+def is_ordinary_call(module: Any) -> bool:
+    """Whether a module with state is called on real tensors, which it is not under `torch.func`."""
+    if torch._C._are_functorch_transforms_active():
+        return False
+    return any(part._parameters or part._buffers for part in module.modules())
+
+
+class Backward:
+    """Learns whether a backward pass reaches a call's outputs. It keeps no tensor alive."""
+
+    def __init__(self, outputs: Any) -> None:
+        self.is_possible = self.has_come = False
+        for output in tensors(outputs):
+            # An in-place operation on a view replaces the view's node, and keeps that of its base.
+            for one in (output, output._base):
+                if one is not None and one.grad_fn is not None:
+                    self.is_possible = True
+                    one.grad_fn.register_prehook(self._arrive)
+
+    def _arrive(self, gradients: Any) -> None:
+        self.has_come = True
