@@ -30,7 +30,10 @@ pub fn trials() -> Vec<Trial> {
     let chained = with_python("the user's own sitecustomize still runs", |python| {
         sitecustomize(python, tempfile::tempdir().unwrap().path());
     });
-    tests.into_iter().map(trial).chain([chained]).collect()
+    let killed = with_python("a script does not train on after replicheck is killed", |python| {
+        killed(python, tempfile::tempdir().unwrap().path());
+    });
+    tests.into_iter().map(trial).chain([chained, killed]).collect()
 }
 
 /// `script` gets the run's folder as `$0`.
@@ -98,6 +101,42 @@ fn interrupt(folder: &Path) {
     Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(130));
     assert_has_ended(folder);
+}
+
+/// Like a worker of torchrun, it has a session of its own. It does not end when it is asked to.
+const ENDLESS: &str = "
+import os, signal, time, torch
+os.setsid()
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+end = time.time() + 120
+while time.time() < end:
+    torch.ones(1, requires_grad=True).backward()
+    if not os.path.islink('pid'):
+        os.symlink(str(os.getpid()), 'pid')
+    time.sleep(0.01)
+";
+
+fn killed(python: &OsStr, folder: &Path) {
+    let mut command = shell(folder, &[], "\"$PYTHON\" -c \"$ENDLESS\" & wait");
+    let mut child = command.env("PYTHON", python).env("ENDLESS", ENDLESS).spawn().unwrap();
+    while !folder.join("pid").is_symlink() {
+        assert!(child.try_wait().unwrap().is_none());
+        sleep(Duration::from_millis(10));
+    }
+    let pid = fs::read_link(folder.join("pid")).unwrap();
+    let is_running = || {
+        let listed = Command::new("ps").args(["-o", "stat=", "-p"]).arg(&pid).output().unwrap();
+        listed.stdout.trim_ascii().first().is_some_and(|&state| state != b'Z')
+    };
+    sleep(Duration::from_millis(200));
+    assert!(is_running());
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let mut waits = 0..600;
+    while is_running() {
+        assert!(waits.next().is_some(), "the script still trains");
+        sleep(Duration::from_millis(50));
+    }
 }
 
 fn bad_usage(folder: &Path) {

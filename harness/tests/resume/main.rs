@@ -9,6 +9,7 @@ mod checklist;
 #[cfg(unix)]
 mod commands;
 mod fork_server;
+mod probe;
 
 use std::env;
 use std::ffi::OsStr;
@@ -18,7 +19,8 @@ use std::process::{Command, Output};
 use libtest_mimic::{Arguments, Completion, Trial};
 
 fn main() {
-    let trials = cases::trials();
+    let mut trials = cases::trials();
+    trials.extend(probe::trials());
     #[cfg(unix)]
     let trials = [trials, checklist::trials(), commands::trials(), fork_server::tests::trials()]
         .into_iter()

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dis
 import functools
+import inspect
 import os
 import sys
 from collections.abc import Iterator
-from types import FrameType
+from types import CodeType, FrameType
+from typing import Any
 
 _PROBE = os.path.dirname(__file__)
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -34,6 +37,36 @@ def stack() -> Iterator[FrameType]:
         if not frame.f_code.co_filename.startswith(_PROBE):
             yield frame
         frame = frame.f_back
+
+
+def variables(frame: FrameType) -> dict[str, Any]:
+    """Use this instead of `f_locals`.
+
+    Up to Python 3.12, reading that copies a function's variables into a dictionary of the frame.
+    The copies would keep a tensor alive after the script has deleted it.
+    """
+    scope = frame.f_locals
+    found = dict(scope)
+    if sys.version_info < (3, 13) and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        for name in _copied_names(frame.f_code):
+            scope.pop(name, None)
+    return found
+
+
+@functools.lru_cache(maxsize=None)
+def _copied_names(code: CodeType) -> frozenset[str]:
+    """After `config = locals()` the script holds that dictionary, and what it had must stay."""
+    names = frozenset(code.co_varnames + code.co_cellvars + code.co_freevars)
+    if "locals" not in code.co_names:
+        return names
+    arguments = inspect.getargs(code)
+    assigned = {*arguments.args, arguments.varargs, arguments.varkw, *code.co_freevars}
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("STORE_FAST", "STORE_DEREF"):
+            assigned.add(instruction.argval)
+        elif (instruction.opname, instruction.argval) == ("LOAD_GLOBAL", "locals"):
+            return names - assigned
+    return names
 
 
 def users_frames() -> list[FrameType]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import functools
 import os
 import random
@@ -16,6 +18,7 @@ from torch.optim.optimizer import (
 )
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from . import reads
 from .imports import when_imported
 from .listener import Listener
 from .recorder import Recorder
@@ -31,6 +34,11 @@ is_compiling: Callable[[], bool] = getattr(
 )
 
 
+def is_capturing() -> bool:
+    """A CUDA graph would replay the probe's kernels, and a read would abort the capture."""
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+
+
 class _Nesting(threading.local):
     in_module = False
 
@@ -44,13 +52,18 @@ class Hooks:
 
     def reset(self) -> None:
         """A forked process is a new rank or a loader's worker: neither continues this recording."""
+        reads.forget()
         self.recorder = Recorder(self.folder)
         self.nesting = _Nesting()
         self.in_backward = False
 
     def _notify(self, event: Function, *facts: Any) -> None:
-        if torch.utils.data.get_worker_info() is None:
+        if torch.utils.data.get_worker_info() is None and not is_capturing():
             self.recorder.notify(event, *facts)
+
+    def finish(self) -> None:
+        with contextlib.suppress(OSError):
+            self.recorder.run.journal.flush()
 
     def wrap(self, owner: Any, name: str, make: Callable[[Function], Function]) -> None:
         original = getattr(owner, name)
@@ -106,6 +119,18 @@ class Hooks:
 
         return backward
 
+    def around_fetch(self, original: Function) -> Function:
+        def fetch(iterator: Any) -> Any:
+            try:
+                batch = original(iterator)
+            except StopIteration:
+                self.notify(Listener.after_loader_end, iterator)
+                raise
+            self.notify(Listener.after_fetch, iterator, batch)
+            return batch
+
+        return fetch
+
     def optimizer_hook(self, event: Function) -> Function:
         def hook(optimizer: Any, args: Any, kwargs: Any) -> None:
             if not is_compiling():
@@ -121,7 +146,7 @@ class Hooks:
         self.notify = dynamo.disable(self._notify)
 
 
-def install(folder: str) -> None:
+def install(folder: str) -> Hooks:
     hooks = Hooks(folder)
     hooks.wrap(torch.nn.Module, "__call__", hooks.around_module)
     hooks.wrap(torch.autograd, "backward", hooks.around_backward)
@@ -129,9 +154,14 @@ def install(folder: str) -> None:
     hooks.after(torch.nn.Module, "load_state_dict", Listener.after_load)
     hooks.after(torch.optim.Optimizer, "load_state_dict", Listener.after_load)
     hooks.after(SCALER, "update", Listener.after_scaler_update)
+    # Its `update` does not call that of its base class.
+    when_imported(
+        "torch.distributed.fsdp.sharded_grad_scaler",
+        lambda fsdp: hooks.after(fsdp.ShardedGradScaler, "update", Listener.after_scaler_update),
+    )
     hooks.after(_BaseDataLoaderIter, "_reset", Listener.after_loader_reset)
     hooks.after(_BaseDataLoaderIter, "_next_index", Listener.after_sampling)
-    hooks.after(_BaseDataLoaderIter, "__next__", Listener.after_fetch)
+    hooks.wrap(_BaseDataLoaderIter, "__next__", hooks.around_fetch)
     hooks.after(random, "setstate", Listener.after_set_state, "python")
     hooks.after(torch, "set_rng_state", Listener.after_set_state, "torch")
     when_imported(
@@ -141,5 +171,7 @@ def install(folder: str) -> None:
     register_optimizer_step_pre_hook(hooks.optimizer_hook(Listener.before_step))
     register_optimizer_step_post_hook(hooks.optimizer_hook(Listener.after_step))
     when_imported("torch._dynamo", hooks.hide_from)
+    atexit.register(hooks.finish)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=hooks.reset)
+    return hooks

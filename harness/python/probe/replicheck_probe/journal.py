@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import json
 import os
 import platform
@@ -12,6 +13,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+
+from . import reads
+from .lifeline import Lifeline
 
 # Of the format in docs/recording.md.
 VERSION = 1
@@ -47,13 +51,28 @@ class Journal:
         self.path = os.path.join(folder, f"{os.urandom(8).hex()}.jsonl")
         self.failures: set[tuple[str, bool]] = set()
         self.rank, self.ranks = 0, 1
+        self.lifeline = Lifeline(folder)
+        # Events that wait for a value from a device, and those that came after them.
+        self.unwritten: list[dict[str, Any]] = []
 
     def write(self, event: str, **facts: Any) -> None:
+        """A `Later` may stand anywhere in the facts."""
+        if reads.is_waiting():
+            self.unwritten.append({"event": event, **copy.deepcopy(facts)})
+        else:
+            self.unwritten.append({"event": event, **facts})
+            self.flush()
+
+    def flush(self) -> None:
+        """Waits for the device, if any event does."""
+        events, self.unwritten = self.unwritten, []
+        if not events:
+            return
         # File names and keys may hold lone surrogates, which are not JSON.
         with open(self.path, "a", encoding="utf-8", errors="replace") as file:
             if file.tell() == 0:
                 file.write(json.dumps({"version": VERSION}) + "\n")
-            file.write(json.dumps({"event": event, **facts}, ensure_ascii=False) + "\n")
+            file.writelines(_line(event) + "\n" for event in events)
 
     def start(self) -> None:
         group = torch.distributed
@@ -78,11 +97,21 @@ class Journal:
         It waits to be killed with the others. Exiting at once would break their collectives,
         interrupt a save in the background, and let a wrapping script start its next command.
         """
+        self.flush()
         # A script that saves when it is told to end would overwrite the checkpoint under test.
         with contextlib.suppress(ValueError):
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         marker = os.path.join(self.folder, f"halted-{self.rank}-of-{self.ranks}")
         open(marker, "w").close()
         while os.path.exists(marker):
+            self.lifeline.check()
             time.sleep(0.1)
         os._exit(0)
+
+
+def _line(event: dict[str, Any]) -> str:
+    try:
+        return json.dumps(event, ensure_ascii=False, default=reads.Later.get)
+    except Exception as error:
+        facts = {"text": repr(error)[:300], "in_pass": event["event"] == "pass"}
+        return json.dumps({"event": "failure", **facts})

@@ -51,3 +51,6 @@ class Listener:
 
     def after_fetch(self, iterator: Any, batch: Any) -> None:
         """It has returned a batch."""
+
+    def after_loader_end(self, iterator: Any) -> None:
+        """It was asked for a batch, and had none left."""

@@ -1,52 +1,107 @@
-"""Which samples a DataLoader has just returned."""
+"""Which samples a DataLoader has returned, and which of them a model is given."""
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections import deque
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from .values import digest, leaves, text_digest
+from . import frames
+from .reads import Later, combined, ready
+from .values import digest_later, leaves, text_digest
 
 BATCH_SAMPLE = 4096
+# `Trainer` takes all batches of an accumulation before it uses the first.
+MAX_AHEAD = 64
 
 
-def batch_digest(batch: Any) -> str | None:
-    """Of the tensors in it that do not come from a model."""
-    tensors = [value for _, value in leaves(batch) if isinstance(value, torch.Tensor)]
-    data = [value for value in tensors if not value.requires_grad]
-    return digest(data, BATCH_SAMPLE) if data else None
+class Batch:
+    """The digests of those tensors that do not come from a model."""
+
+    def __init__(self, values: Any) -> None:
+        tensors = [value for _, value in leaves(values) if isinstance(value, torch.Tensor)]
+        data = [one for one in tensors if not one.requires_grad]
+        each = [digest_later([one], BATCH_SAMPLE) for one in data]
+        most = max((one.numel() for one in data), default=0)
+        largest = [own for one, own in zip(data, each) if one.numel() == most]
+        self.digest = combined(lambda *own: text_digest("".join(own)) if own else None, *each)
+        self.tensors = combined(lambda *own: set(own), *each)
+        # A small tensor may equal one of another batch by chance.
+        self.largest = combined(lambda *own: set(own), *largest)
+
+
+@dataclass
+class Fetch:
+    batch: Batch
+    # The field `fetch` of a `pass` event.
+    facts: dict[str, Any]
 
 
 class Loaders:
     def __init__(self) -> None:
         # Workers are given indices ahead of time, and their batches come back in that order.
         self.queued: weakref.WeakKeyDictionary[Any, deque[Any]] = weakref.WeakKeyDictionary()
-        self.latest: dict[str, Any] | None = None
+        self.fetched: weakref.WeakKeyDictionary[Any, deque[Fetch]] = weakref.WeakKeyDictionary()
+        # Of the iterator that was used last, newest first.
+        self.recent: deque[Fetch] = deque()
+        # The newest batch is being held back from the script.
+        self.is_one_ahead = False
 
     def rewind(self, iterator: Any) -> None:
         self.queued.pop(iterator, None)
+        self.fetched.pop(iterator, None)
 
     def queue(self, iterator: Any, indices: Any) -> None:
         self.queued.setdefault(iterator, deque()).append(indices)
 
-    def deliver(self, iterator: Any, batch: Any) -> None:
+    def deliver(self, iterator: Any, values: Any) -> None:
         queue = self.queued.get(iterator)
         listed = queue.popleft() if queue else None
         # An evaluation's batch enters no training step.
         if not torch.is_grad_enabled():
             return
         indices = [str(index) for _, index in leaves(listed)]
-        self.latest = {
-            "batch": batch_digest(batch),
+        batch = Batch(values)
+        facts = {
+            "batch": batch.digest,
             "position": iterator._num_yielded - 1,
             "persistent_workers": iterator._persistent_workers,
             "epoch": _epoch(iterator._index_sampler),
             "indices": text_digest(" ".join(indices)) if indices else None,
             "first_indices": ", ".join(indices[:4])[:60],
         }
+        self.recent = self.fetched.setdefault(iterator, deque(maxlen=MAX_AHEAD))
+        self.recent.appendleft(Fetch(batch, facts))
+        self.is_one_ahead = _is_accelerate_looking_ahead()
+
+    def end(self, iterator: Any) -> None:
+        if self.fetched.get(iterator) is self.recent:
+            self.is_one_ahead = False
+
+    def source(self, inputs: Batch) -> Later[dict[str, Any] | None]:
+        """The fetch that a model's inputs came from: the newest that has most of their tensors."""
+        candidates = list(self.recent)[self.is_one_ahead :]
+        if not candidates:
+            return ready(None)
+
+        def choose(given: set[str], *held: set[str]) -> dict[str, Any] | None:
+            shared = [len(given & tensors) for tensors in held]
+            return candidates[shared.index(max(shared))].facts
+
+        return combined(choose, inputs.largest, *(one.batch.tensors for one in candidates))
+
+
+def _is_accelerate_looking_ahead() -> bool:
+    """Its tensors cannot tell, if the script changes a batch before the model gets it."""
+    return any(
+        frame.f_globals.get("__name__") == "accelerate.data_loader"
+        and "next_batch" in frame.f_code.co_varnames
+        for frame in itertools.islice(frames.stack(), 3)
+    )
 
 
 def _epoch(sampler: Any) -> int | None:

@@ -18,6 +18,7 @@ class Recorder:
 
     def notify(self, event: Callable[..., None], *facts: Any) -> None:
         """`event` is a method of `Listener`. No failure of the probe reaches the script."""
+        self.run.journal.lifeline.check()
         try:
             if event is Listener.before_backward:
                 self._record_pass(*facts)
@@ -26,7 +27,11 @@ class Recorder:
                 self.has_own_gradients = not self.run.step_is_open
             elif event is Listener.before_step and self.has_own_gradients:
                 self._record_pass(())
+            steps = self.run.steps
             self._call_listeners(event, *facts)
+            # The step's one wait for the device.
+            if self.run.steps != steps:
+                self.run.journal.flush()
         except Exception as error:
             self.run.journal.failure(error)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from .discovery import Discovery
 from .journal import Journal, Plan
+from .loaders import Loaders
 
 # A script may warm up for a few passes before it loads its checkpoint.
 WARM_UP = 32
@@ -20,6 +21,7 @@ class Run:
         self.journal = Journal(folder)
         self.plan = Plan.read(folder)
         self.discovery = Discovery()
+        self.loaders = Loaders()
         self.passes = self.steps = 0
         # There has been a pass since the last step.
         self.step_is_open = False

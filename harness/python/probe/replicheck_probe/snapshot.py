@@ -10,7 +10,8 @@ import torch
 
 from . import watched
 from .discovery import Discovery
-from .values import dense, digest, stored
+from .reads import Later
+from .values import dense, digest_later, stored
 from .watched import Watched
 
 HOLDING_PARAMETERS = ("model", "average", "parameter", "shadow")
@@ -21,10 +22,10 @@ class Snapshot:
         self.discovery = discovery
         self.store = store
         # For each part of the state, each object's digest.
-        self.digests: dict[str, dict[str, str]] = {}
+        self.digests: dict[str, dict[str, Later[str] | str]] = {}
         self.values: list[dict[str, Any]] = []
 
-    def set_digest(self, part: str, entry: Watched, text: str) -> None:
+    def set_digest(self, part: str, entry: Watched, text: Later[str] | str) -> None:
         self.digests.setdefault(part, {})[entry.name] = text
 
     def keep(self, part: str, entry: Watched, values: Iterable[tuple[str, Any]]) -> None:
@@ -34,7 +35,7 @@ class Snapshot:
                 self.values.append({"part": part, "object": entry.name, "key": key, **facts})
 
     def add(self, part: str, entry: Watched, values: dict[str, Any]) -> None:
-        self.set_digest(part, entry, digest(values.values()))
+        self.set_digest(part, entry, digest_later(values.values()))
         self.keep(part, entry, values.items())
 
     def before_forward(self) -> Snapshot:
@@ -42,9 +43,9 @@ class Snapshot:
         for entry, module in self.discovery.of("model", "average"):
             saved, unsaved = watched.buffers(module)
             self.add("buffers", entry, saved)
-            self.set_digest("unsaved_buffers", entry, digest(unsaved))
+            self.set_digest("unsaved_buffers", entry, digest_later(unsaved))
             self.set_digest("mode", entry, watched.mode(module))
-        self.digests["generator"] = generators(self.discovery)
+        self.digests["generator"] = {**generators(self.discovery)}
         return self
 
     def before_backward(self) -> None:
@@ -52,7 +53,9 @@ class Snapshot:
         for entry, thing in self.discovery.of(*HOLDING_PARAMETERS):
             self.add("parameters", entry, watched.parameters(thing))
         for entry, thing in self.discovery.of("scheduler", "scaler"):
-            self.add("state", entry, watched.plain_state(thing))
+            self.set_digest("state", entry, watched.state_digest(thing))
+            if self.store is not None:
+                self.keep("state", entry, watched.plain_state(thing).items())
         for entry, optimizer in self.discovery.of("optimizer"):
             self._optimizer(entry, optimizer)
 
@@ -60,7 +63,7 @@ class Snapshot:
         names = self.discovery.names
         # This digest only has to tell one step from another, and a few tensors do that.
         few = itertools.islice(watched.optimizer_state(optimizer, names), 8)
-        self.set_digest("optimizer_state", entry, digest(value for _, value in few))
+        self.set_digest("optimizer_state", entry, digest_later(value for _, value in few))
         self.keep("optimizer_state", entry, watched.optimizer_state(optimizer, names))
         self.keep("devices", entry, watched.other_devices(optimizer, names))
         if self.store is not None:

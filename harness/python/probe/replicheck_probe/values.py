@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from .reads import Later, combined, later
+
 # Elements of each tensor that go into a digest. Training changes nearly all, so few are enough.
 SAMPLE = 256
 INLINE_BYTES = 64
@@ -29,27 +31,75 @@ DTYPES = {
     "float64": "f64",
 }
 
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_PLAIN_DTYPES = {getattr(torch, name) for name in DTYPES}
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
 
 def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def digest(values: Iterable[Any], sample: int = SAMPLE) -> str:
-    """Of evenly spaced elements of each tensor, with one copy from each device."""
+    """It waits for the device, so it is not for use at every step."""
+    return digest_later(values, sample).get()
+
+
+def digest_later(values: Iterable[Any], sample: int = SAMPLE) -> Later[str]:
+    """Of evenly spaced elements of each tensor, as they are now."""
     hasher = hashlib.sha256()
     groups: dict[tuple[Any, Any], list[Any]] = {}
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            flat = dense(value).reshape(-1)
-            # An odd stride does not stay in one column.
-            piece = flat if len(flat) <= sample else flat[:: len(flat) // sample | 1]
-            groups.setdefault((flat.device, flat.dtype), []).append(piece)
-        else:
-            hasher.update(describe(value).encode(errors="replace") + b"\0")
-    for pieces in groups.values():
-        joined = torch.cat(pieces).cpu()
-        hasher.update(_memory(joined))
-    return hasher.hexdigest()[:16]
+    with torch.no_grad():
+        for value in values:
+            if isinstance(value, torch.Tensor):
+                piece = sampled(value, sample)
+                groups.setdefault((piece.device, piece.dtype), []).append(piece)
+            else:
+                hasher.update(describe(value).encode(errors="replace") + b"\0")
+        samples = [torch.cat(pieces) for pieces in groups.values()]
+
+    def finish(copies: list[Any]) -> str:
+        for tensor in copies:
+            hasher.update(_memory(tensor))
+        return hasher.hexdigest()[:16]
+
+    return later(samples, finish)
+
+
+def sampled(tensor: Any, sample: int) -> Any:
+    """About `sample` elements, the same ones in any memory format. No others are copied."""
+    # This runs for every tensor at every step, and most need none of `dense`.
+    is_plain = type(tensor) in _PLAIN and tensor.dtype in _PLAIN_DTYPES
+    if not (is_plain and tensor.layout is torch.strided and _has_memory(tensor)):
+        tensor = dense(tensor)
+    size = tensor.numel()
+    # An odd stride does not stay in one column.
+    stride = 1 if size <= sample else size // sample | 1
+    if tensor.is_contiguous():
+        return tensor.as_strided((-(-size // stride),), (stride,))
+    if stride == 1:
+        return tensor.reshape(-1)
+    places = torch.arange(0, size, stride, device=tensor.device)
+    # `take` does not know every floating-point type.
+    return tensor.view(_INTEGERS[tensor.element_size()]).take(places).view(tensor.dtype)
+
+
+def _has_memory(tensor: Any) -> bool:
+    """Not so for a parameter that FSDP has freed, or that ZeRO-3 has put elsewhere."""
+    if tensor.is_nested or tensor.is_meta or "ds_tensor" in tensor.__dict__:
+        return False
+    return bool(tensor.untyped_storage().nbytes())
+
+
+def number_later(tensor: Any) -> Later[float]:
+    """The value of a tensor of one element, as it is now."""
+    return later([dense(tensor).clone()], lambda copies: float(copies[0]))
+
+
+def describe_later(value: Any) -> Later[str] | str:
+    if isinstance(value, torch.Tensor) and value.numel() == 1:
+        return combined(describe, number_later(value))
+    return describe(value)
 
 
 def describe(value: Any) -> str:
@@ -76,6 +126,9 @@ def leaves(value: Any, key: str = "", depth: int = 6) -> Iterator[tuple[str, Any
 def dense(tensor: Any) -> Any:
     """This rank's elements as an ordinary tensor."""
     tensor = getattr(tensor, "_local_tensor", tensor)
+    # Under ZeRO-3 the parameter itself is empty or whole, depending on when it was last used.
+    if getattr(tensor, "ds_tensor", None) is not None:
+        tensor = tensor.ds_tensor
     if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
         return torch.empty(0, device="cpu")
     tensor = tensor.detach()

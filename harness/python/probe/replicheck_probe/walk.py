@@ -41,24 +41,27 @@ def attributes(thing: Any) -> dict[str, Any]:
 def reachable() -> Iterator[tuple[str, Any]]:
     """Shortest names first, and those in the user's code before those in a library's."""
     own = frames.users_frames()
-    scopes = [frame.f_locals for frame in own] + [frame.f_globals for frame in own]
+    scopes = [frames.variables(frame) for frame in own] + [frame.f_globals for frame in own]
     users = [pair for scope in scopes for pair in _variables(scope)]
     for name, module in list(sys.modules.items()):
         scope = attributes(module)
         if isinstance(scope.get("__file__"), str) and frames.is_users_file(scope["__file__"]):
             users += [(f"{name}.{key}", value) for key, value in _variables(scope)]
-    libraries = [pair for frame in frames.stack() for pair in _variables(frame.f_locals)]
+    libraries = [pair for frame in frames.stack() for pair in _variables(frames.variables(frame))]
     # The objects are held, so that no other takes the address of one.
-    seen: dict[int, Any] = {}
+    named: dict[int, Any] = {}
     for roots in (users, libraries[::-1]):
         queue = deque((name, value, 0) for name, value in roots)
-        limit = len(seen) + MAX_OBJECTS
-        while queue and len(seen) < limit:
+        # What lay too deep below the user's variables may be near a library's.
+        seen: set[int] = set()
+        while queue and len(seen) < MAX_OBJECTS:
             name, thing, depth = queue.popleft()
             if id(thing) in seen or issubclass(type(thing), _ATOMS):
                 continue
-            seen[id(thing)] = thing
-            yield name, thing
+            seen.add(id(thing))
+            if id(thing) not in named:
+                named[id(thing)] = thing
+                yield name, thing
             if depth < DEPTH:
                 queue.extend((f"{name}.{key}", item, depth + 1) for key, item in _inside(thing))
 
@@ -85,11 +88,11 @@ def _inside(thing: Any) -> Iterable[tuple[Any, Any]]:
     if kind is types.FunctionType:
         return _closure(thing)
     if kind is types.MethodType:
-        return [("self", thing.__self__)]
+        return [("__self__", thing.__self__)]
     if kind is types.GeneratorType:
         # A library's holds only what it made for one epoch.
         is_users = thing.gi_frame and frames.is_users_file(thing.gi_code.co_filename)
-        return _variables(thing.gi_frame.f_locals) if is_users else ()
+        return _variables(frames.variables(thing.gi_frame)) if is_users else ()
     if kind is functools.partial:
         return [("func", thing.func), *enumerate(thing.args), *thing.keywords.items()]
     found = attributes(thing)

@@ -10,7 +10,8 @@ from typing import Any, Callable
 
 import torch
 
-from .values import describe, digest, leaves, text_digest
+from .reads import Later, combined
+from .values import describe_later, digest, digest_later, leaves, text_digest
 
 SCALER = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
 # Those of a scheduler's private attributes that are not caches or counts of calls.
@@ -113,14 +114,14 @@ def gradients(optimizer: Any, names: dict[int, str]) -> dict[str, Any]:
     return {name: value.grad for name, value in named(optimizer, names) if value.grad is not None}
 
 
-def hyperparameters(optimizer: Any) -> dict[str, str]:
+def hyperparameters(optimizer: Any) -> dict[str, Later[str] | str]:
     """The hyperparameters, under keys such as `lr` or, with several groups, `group1.lr`."""
     groups = optimizer.param_groups
     found = {}
     for index, group in enumerate(groups):
         own = {key: group[key] for key in group if key not in ("params", "param_names")}
         for key, value in leaves(own, f"group{index}" if len(groups) > 1 else ""):
-            found[key] = describe(value)
+            found[key] = describe_later(value)
     return found
 
 
@@ -133,6 +134,21 @@ def plain_state(thing: Any) -> dict[str, Any]:
         for key, value in leaves(thing.state_dict())
         if all(word in _PRIVATE_STATE or not word.startswith("_") for word in key.split("."))
     }
+
+
+def state_digest(thing: Any) -> Later[str]:
+    """Of the same. A scaler's `state_dict()` would wait for the device twice."""
+    if not isinstance(thing, SCALER):
+        return digest_later(plain_state(thing).values())
+    streak = thing._init_growth_tracker if thing._growth_tracker is None else thing._growth_tracker
+    settings = [thing._growth_factor, thing._backoff_factor, thing._growth_interval]
+    texts = map(describe_later, [scale(thing), streak, *settings])
+    return combined(lambda *words: text_digest(" ".join(words)), *texts)
+
+
+def scale(scaler: Any) -> Any:
+    """A tensor, or a number before its first use."""
+    return scaler._init_scale if scaler._scale is None else scaler._scale
 
 
 def generator_digest(generator: Any) -> str:
@@ -153,5 +169,9 @@ def global_generators() -> dict[str, Any]:
     if "numpy.random" in sys.modules:
         found["numpy"] = sys.modules["numpy.random"].mtrand._rand
     if torch.cuda.is_initialized():
-        found["cuda"] = torch.cuda.default_generators[torch.cuda.current_device()]
+        # Each rank calls its own GPU's `cuda`, so that they can be compared.
+        current = torch.cuda.current_device()
+        for index, generator in enumerate(torch.cuda.default_generators):
+            if index == current or torch._C._cuda_hasPrimaryContext(index):
+                found["cuda" if index == current else f"cuda:{index}"] = generator
     return found

@@ -125,6 +125,7 @@ impl<'a> Launcher<'a> {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).env(probe::FOLDER_VARIABLE, &records);
         command.env("PYTHONPATH", search_path_with(&self.probe)?);
+        let _lifeline = probe::lifeline(&records);
         let mut tree = Tree::spawn(command)?;
         let ending = tree.wait(self.options.timeout, || all_halted(&records));
         let halted = ending == WaitResult::Ready;

@@ -1,5 +1,8 @@
 //! The probe's sources, and what it is told to do.
 
+use std::fs::{self, File};
+use std::path::Path;
+
 use serde::Serialize;
 
 use crate::support::process::Sources;
@@ -19,17 +22,20 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/hooks.py",
     "replicheck_probe/imports.py",
     "replicheck_probe/journal.py",
+    "replicheck_probe/lifeline.py",
     "replicheck_probe/listener.py",
     "replicheck_probe/listeners/__init__.py",
     "replicheck_probe/listeners/counters.py",
     "replicheck_probe/listeners/epochs.py",
     "replicheck_probe/listeners/evaluations.py",
+    "replicheck_probe/listeners/fetches.py",
     "replicheck_probe/listeners/files.py",
     "replicheck_probe/listeners/loads.py",
     "replicheck_probe/listeners/passes.py",
     "replicheck_probe/listeners/updates.py",
     "replicheck_probe/loaders.py",
     "replicheck_probe/normalization.py",
+    "replicheck_probe/reads.py",
     "replicheck_probe/recorder.py",
     "replicheck_probe/run.py",
     "replicheck_probe/snapshot.py",
@@ -40,6 +46,17 @@ pub const SOURCES: &Sources = embedded![
 
 /// Names the folder that holds `plan.json`, and into which the probe writes.
 pub const FOLDER_VARIABLE: &str = "REPLICHECK_RECORDS";
+
+/// While the result lives, the probe knows that replicheck does. The system releases the lock however
+/// this process ends, and the probe then ends the script. `None` on a file system with no locks.
+pub fn lifeline(records: &Path) -> Option<File> {
+    let path = records.join("alive");
+    let locked = File::create(&path).ok().filter(|file| file.try_lock().is_ok());
+    if locked.is_none() {
+        let _ = fs::remove_file(path);
+    }
+    locked
+}
 
 /// What to record beyond digests, and where to stop. `journal.py` has the same fields.
 #[derive(Clone, Debug, Default, Serialize)]

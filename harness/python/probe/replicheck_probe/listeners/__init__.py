@@ -3,6 +3,7 @@
 from .counters import Counters
 from .epochs import Epochs
 from .evaluations import Evaluations
+from .fetches import Fetches
 from .files import Files
 from .loads import Loads
 from .passes import Passes
@@ -11,6 +12,7 @@ from .updates import Updates
 # They are called in this order. `Passes` is first, since later events belong to the pass before.
 LISTENERS = (
     Passes,
+    Fetches,
     Updates,
     Loads,
     Counters,

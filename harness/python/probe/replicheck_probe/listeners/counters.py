@@ -28,7 +28,7 @@ class Counters(Listener):
 
 def _read(holders: list[Watched]) -> dict[str, int]:
     found: dict[str, int] = {}
-    scopes = [("", dict(frame.f_locals)) for frame in frames.users_frames()]
+    scopes = [("", frames.variables(frame)) for frame in frames.users_frames()]
     scopes += [("", dict(frame.f_globals)) for frame in frames.users_frames()[-1:]]
     for holder in holders:
         prefix = "" if holder.name == "self" else f"{holder.name}."

@@ -10,10 +10,11 @@ import torch
 
 from .. import frames, watched
 from ..listener import Listener
-from ..loaders import Loaders, batch_digest
+from ..loaders import Batch
+from ..reads import Later, combined, now
 from ..run import WARM_UP, Run
 from ..snapshot import Snapshot, generators
-from ..values import dense, digest, leaves
+from ..values import digest_later, leaves, number_later
 
 MAX_FULL_STATES = 6
 
@@ -25,8 +26,8 @@ class Forward:
     module: int
     site: list[tuple[int, int]]
     snapshot: Snapshot
-    batch: str | None
-    fetch: dict[str, Any] | None
+    batch: Later[str | None]
+    fetch: Later[dict[str, Any] | None]
     # A batch or a state has been loaded since, so this may have been an evaluation.
     is_doubtful: bool = False
 
@@ -34,11 +35,10 @@ class Forward:
 class Passes(Listener):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self.loaders = Loaders()
         self.forward: Forward | None = None
         # The addresses of the outermost modules that have been called since the last pass.
         self.called: set[int] = set()
-        self.parameters: dict[str, str] = {}
+        self.parameters: dict[str, Later[str] | str] = {}
 
     def before_forward(self, module: Any, inputs: Any) -> None:
         self.called.add(id(module))
@@ -51,9 +51,9 @@ class Passes(Listener):
             return
         if any(value.requires_grad for value in module.parameters()):
             self.forward = None
-            self.forward = self._begin(id(module), batch_digest(inputs))
+            self.forward = self._begin(id(module), inputs)
 
-    def _begin(self, module: int, batch: str | None) -> Forward:
+    def _begin(self, module: int, inputs: Any) -> Forward:
         run = self.run
         is_full = run.passes in run.full_state_at
         is_power_of_two = run.passes & (run.passes - 1) == 0
@@ -61,8 +61,9 @@ class Passes(Listener):
         if is_due or is_full or run.discovery.is_stale():
             run.discover()
         snapshot = Snapshot(run.discovery, run.plan.store if is_full else None).before_forward()
-        fetch = self.loaders.latest
-        batch = batch or (fetch["batch"] if fetch else None)
+        given = Batch(inputs)
+        fetch = run.loaders.source(given)
+        batch = combined(_batch_digest, given.digest, fetch)
         return Forward(module, frames.call_site(), snapshot, batch, fetch)
 
     def before_backward(self, losses: Any) -> None:
@@ -75,23 +76,24 @@ class Passes(Listener):
             run.discover()
         snapshot.before_backward()
         trained = {entry.name for entry in run.discovery.objects if "trained" in entry.traits}
-        now = {k: v for k, v in snapshot.digests.get("parameters", {}).items() if k in trained}
-        if now != self.parameters:
-            # A compiled or hand-written update calls no hook.
-            run.close_step()
-        self.parameters = now
-        before, after = snapshot.digests["generator"], generators(run.discovery)
+        weights = {k: v for k, v in snapshot.digests.get("parameters", {}).items() if k in trained}
         tensors = [value for _, value in leaves(losses) if isinstance(value, torch.Tensor)]
+        loss, loss_digest = self._loss(tensors), digest_later(tensors)
+        # A compiled or hand-written update calls no hook. Comparing waits for the device.
+        if run.step_is_open and weights != self.parameters:
+            run.close_step()
+        self.parameters = weights
+        before, after = snapshot.digests["generator"], generators(run.discovery)
         run.journal.write(
             "pass",
             index=run.passes,
             steps=run.steps,
             batch=forward.batch,
             fetch=forward.fetch,
-            loss=self._loss(tensors),
-            loss_digest=digest(tensors),
+            loss=loss,
+            loss_digest=loss_digest,
             digests=snapshot.digests,
-            generators_used=[name for name, now in after.items() if before.get(name, now) != now],
+            generators_used=[name for name, own in after.items() if before.get(name, own) != own],
             copies_called=self._copies_called(),
             values=snapshot.values if snapshot.store else None,
         )
@@ -105,13 +107,13 @@ class Passes(Listener):
                 final.keep("parameters", entry, watched.parameters(thing).items())
         self.run.journal.write("final_parameters", values=final.values)
 
-    def _loss(self, tensors: list[Any]) -> float | None:
+    def _loss(self, tensors: list[Any]) -> Later[float | None] | None:
         if len(tensors) != 1 or tensors[0].numel() != 1:
             return None
         scalers = self.run.discovery.of("scaler")
-        scale = scalers[0][1].get_scale() if scalers else 1
-        loss = float(dense(tensors[0])) / scale if scale else math.nan
-        return loss if math.isfinite(loss) else None
+        scale = watched.scale(scalers[0][1]) if scalers else 1
+        scale = number_later(scale) if isinstance(scale, torch.Tensor) else scale
+        return combined(_unscaled, number_later(tensors[0]), scale)
 
     def _copies_called(self) -> list[str]:
         """The untrained copies that have been called, as a teacher or a target network is."""
@@ -128,13 +130,14 @@ class Passes(Listener):
         if run.plan.full_state_after_load and len(run.full_state_at) < MAX_FULL_STATES:
             run.full_state_at.add(run.passes)
 
-    def after_loader_reset(self, iterator: Any, result: None) -> None:
-        self.loaders.rewind(iterator)
-
-    def after_sampling(self, iterator: Any, indices: Any) -> None:
-        self.loaders.queue(iterator, indices)
-
     def after_fetch(self, iterator: Any, batch: Any) -> None:
-        self.loaders.deliver(iterator, batch)
         if self.forward:
             self.forward.is_doubtful = True
+
+
+def _batch_digest(of_inputs: str | None, fetch: dict[str, Any] | None) -> str | None:
+    return of_inputs or (now(fetch["batch"]) if fetch else None)
+
+
+def _unscaled(loss: float, scale: float) -> float | None:
+    return loss / scale if scale and math.isfinite(loss / scale) else None

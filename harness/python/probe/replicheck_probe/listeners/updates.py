@@ -8,7 +8,7 @@ from .. import watched
 from ..listener import Listener
 from ..run import Run
 from ..snapshot import Snapshot
-from ..values import digest
+from ..values import digest_later
 from ..watched import Watched
 
 
@@ -46,7 +46,7 @@ class Updates(Listener):
             entry,
             watched.gradients(optimizer, names),
             hyperparameters=watched.hyperparameters(optimizer),
-            parameters=digest(value for _, value in watched.named(optimizer, names)),
+            parameters=digest_later(value for _, value in watched.named(optimizer, names)),
         )
 
     def after_scaler_update(self, scaler: Any, result: None) -> None:
