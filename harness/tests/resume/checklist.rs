@@ -14,7 +14,11 @@ pub fn trials() -> Vec<Trial> {
         bad_usage();
         Ok(())
     });
-    vec![without_python, with_python("check writes a checklist in every form", forms)]
+    vec![
+        without_python,
+        with_python("check writes a checklist in every form", forms),
+        with_python("check does not take a resumed run for a fresh one", shared_folder),
+    ]
 }
 
 fn bad_usage() {
@@ -31,6 +35,15 @@ fn bad_usage() {
         assert_eq!(output.status.code(), Some(status), "{}", all_text(&output));
         assert!(all_text(&output).contains(words), "{}", all_text(&output));
     }
+}
+
+fn shared_folder(python: &OsStr) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = program("check", folder.path());
+    command.envs(fork_server::ENVIRONMENT).args(["--only", "repeat", "--steps", "4", "--"]);
+    command.arg(fork_server::stand_in(python)).args([&format!("{SCRIPTS}/unrepeatable.py"), "."]);
+    let output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(4), "{}", all_text(&output));
 }
 
 fn forms(python: &OsStr) {

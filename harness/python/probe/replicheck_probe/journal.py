@@ -29,6 +29,8 @@ class Plan:
     store: str
     # The passes whose full state is stored.
     full_state_at: list[int]
+    # The passes in which every layer is recorded.
+    layers_at: list[int]
     # Whether the full state is also stored soon after a load.
     full_state_after_load: bool
     stop_at_pass: int | None

@@ -3,15 +3,16 @@
 use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::diagnose::observations::claims::observed;
-use crate::diagnose::observations::{Fact, Generator};
+use crate::diagnose::observations::{Fact, Variation};
 use crate::finding::{Cause, Description, Fix};
+use crate::support::text::{count, list};
 
 impl Cause {
     pub(crate) const NONDETERMINISTIC: Self = Self::new(&Description {
         id: "nondeterministic",
         title: "two fresh runs of the command differ",
-        signature: "Two fresh runs of one command differ. Only `resume`, which makes both, can see \
-            it.",
+        signature: "Two fresh runs of one command differ. `check` and `resume` make both, and \
+            search for the generator, the hash seed or the layer that is the source.",
         meaning: "Until a run repeats itself, a resumed run cannot be compared with it. A \
             difference from the start is a missing seed. One that begins in a step comes from an \
             unseeded generator in the data, the order of a `set` or a folder listing, or a GPU \
@@ -48,11 +49,32 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         };
         Some(Claim::observed(at, name, evidence))
     });
-    let unseeded = inputs.filter(|(_, inputs)| !inputs.generators.is_empty()).map(|(_, inputs)| {
-        format!(
-            "The state of {} differs too: no seed has been set.",
-            Generator::names(&inputs.generators)
-        )
-    });
-    Ok(claim.map(|claim| claim.and(unseeded)))
+    let source =
+        observed!(case.observations, Fact::Varies(variation) => describe(variation)).next();
+    Ok(claim.map(|claim| claim.and(source.map(|(_, sentence)| sentence))))
+}
+
+fn describe(variation: &Variation) -> String {
+    let names = list(variation.sources().iter().map(|name| format!("`{name}`")), 4);
+    match variation {
+        Variation::Generators(_) => {
+            format!("They draw from {names}, whose state differs: it needs a fixed seed.")
+        }
+        Variation::IdleGenerators(_) => format!(
+            "One `PYTHONHASHSEED` does not make them agree, and the state of {names} differs: it \
+             needs a fixed seed. A generator in a dataset needs one in each worker of the loader."
+        ),
+        Variation::HashSeed { steps } => format!(
+            "With one `PYTHONHASHSEED`, two more runs agree in all {} that they made. So the script \
+             depends on `hash()` of a string, or on the order of a `set`: use `sorted()`.",
+            count(*steps as usize, "step")
+        ),
+        Variation::Forward { .. } => {
+            format!("{names} is the first layer whose inputs match and whose output does not.")
+        }
+        Variation::Backward { layer, operation } => format!(
+            "The backward pass first differs in `{operation}`, {}.",
+            if layer.is_some() { format!("in the layer {names}") } else { "in no module".into() }
+        ),
+    }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::inputs::Inputs;
+use super::variation::Variation;
 use crate::compare::Difference;
 use crate::state::{Component, Name};
 
@@ -26,6 +27,8 @@ pub enum Fact {
     DifferentStart {
         model: String,
     },
+    /// What varies between two fresh runs.
+    Varies(Variation),
     /// The training diverges here.
     Diverged(Stage),
     /// The batch or a generator differs.

@@ -6,7 +6,9 @@ pub(super) mod claims;
 mod evidence;
 mod facts;
 mod inputs;
+mod variation;
 
 pub use evidence::{Evidence, Relation};
 pub use facts::{At, Fact, Hyperparameters, MissingKeys, Observation, RankDifference, Stage};
 pub use inputs::{Batch, Generator, Inputs};
+pub use variation::Variation;

@@ -7,7 +7,7 @@ use crate::compare::Verdict;
 use crate::finding::{Cause, Finding};
 use crate::report::Report;
 use crate::script::alignment::Alignment;
-use crate::script::launch::{Launcher, Plan, Run};
+use crate::script::launch::{Plan, Run};
 use crate::script::listings::{self, Interruption};
 use crate::script::observe::{self, Scope};
 use crate::script::recording::Recording;
@@ -42,16 +42,15 @@ pub fn check(runs: &mut Runs) -> Result<Outcome> {
 }
 
 fn interrupt_and_resume(runs: &mut Runs) -> Result<(Finding, Vec<Interruption>)> {
-    let Runs { options, progress, launcher, straight, .. } = runs;
-    let mut checker =
-        Checker { options, progress: *progress, launcher, straight, interruptions: Vec::new() };
+    let (options, progress, straight) = (runs.options, runs.progress, &runs.straight.clone());
+    let mut checker = Checker { options, progress, runs, straight, interruptions: Vec::new() };
     Ok((checker.finding()?, checker.interruptions))
 }
 
 struct Checker<'a, 'b> {
     options: &'a Options,
     progress: &'a dyn Progress,
-    launcher: &'a mut Launcher<'b>,
+    runs: &'a mut Runs<'b>,
     straight: &'a Run,
     interruptions: Vec<Interruption>,
 }
@@ -126,7 +125,7 @@ impl<'a> Checker<'a, '_> {
             return format!("No save came between two of the {steps}. {advice} more often.");
         }
         let pattern = &self.options.checkpoint;
-        match self.launcher.contents("straight") {
+        match self.runs.launcher.contents("straight") {
             names if names.is_empty() => {
                 format!("In {steps}, the script wrote nothing to {{out}}. {advice} more often.")
             }
@@ -144,18 +143,19 @@ impl<'a> Checker<'a, '_> {
         let next = straight.saves.get(save.number).map_or(usize::MAX, |next| next.completed_at);
         let plan = self.plan_around(save.completed_at, next - 1);
         let mut interrupted =
-            self.launcher.interrupted(&name("interrupted"), &plan, save)?.succeeded()?;
+            self.runs.launcher.interrupted(&name("interrupted"), &plan, save)?.succeeded()?;
         interrupted.recording.rename_like(&straight.recording);
         if let Some(reason) = &interrupted.recording.incomplete {
             return Ok(inconclusive(format!("In the interrupted run, {reason}.")));
         }
-        let unrepeatable = repeat::between(&straight.recording, &interrupted.recording)?;
+        let is_repeatable = repeat::agree(&straight.recording, &interrupted.recording);
         let Some(saved) = interrupted.saves.last() else {
             let reason = format!("The interrupted run did not make save {}.", save.number);
+            let unrepeatable = repeat::difference(self.runs, &interrupted.recording)?;
             return Ok(unrepeatable.unwrap_or_else(|| inconclusive(reason)));
         };
 
-        let stop_at_pass = if unrepeatable.is_some() {
+        let stop_at_pass = if !is_repeatable {
             Some(1)
         } else {
             straight.halted.then(|| straight.recording.passes() - 1 - save.completed_at)
@@ -167,9 +167,10 @@ impl<'a> Checker<'a, '_> {
             final_parameters: true,
             ..Plan::default()
         };
-        let mut resumed = self.launcher.resumed(&name("resumed"), &plan, saved)?;
+        let mut resumed = self.runs.launcher.resumed(&name("resumed"), &plan, saved)?;
         resumed.recording.rename_like(&straight.recording);
         let saved_at = [save.completed_at, saved.completed_at];
+        let unrepeatable = repeat::difference(self.runs, &interrupted.recording)?;
         let finding = match (unrepeatable, &resumed.recording.incomplete) {
             (Some(finding), Some(_)) => finding,
             (Some(finding), None) => {
@@ -178,7 +179,7 @@ impl<'a> Checker<'a, '_> {
             (None, Some(reason)) => inconclusive(format!("In the resumed run, {reason}.")),
             (None, None) => self.compare(&interrupted.recording, &resumed, saved_at)?,
         };
-        self.launcher.discard(&name("resumed"));
+        self.runs.launcher.discard(&name("resumed"));
         match resumed.failure {
             Some(failure) => Err(with_evidence(failure, &finding)),
             None => Ok(finding),
@@ -200,7 +201,7 @@ impl<'a> Checker<'a, '_> {
         if !full.has_full_state(alignment.from) || observe::needs_gradients(alignment, full) {
             self.progress.expect(1);
             let plan = self.plan_around(alignment.from, usize::MAX);
-            extra = self.launcher.unnamed(&plan)?.succeeded()?.recording;
+            extra = self.runs.launcher.unnamed(&plan)?.succeeded()?.recording;
             extra.rename_like(&straight.recording);
             full = &extra;
         }

@@ -14,6 +14,10 @@ pub struct Runs<'a> {
     pub launcher: Launcher<'a>,
     /// From the start, with no interruption.
     pub straight: Rc<Run>,
+    /// Another such run, once `repeat` has made it.
+    pub second: Option<Rc<Run>>,
+    /// Why fresh runs differ, once two have.
+    pub unrepeatable: Option<Finding>,
 }
 
 /// What a check returns.
@@ -32,7 +36,15 @@ impl<'a> Runs<'a> {
         let stop_at_step = options.steps.map(u64::from);
         let plan = Plan { stop_at_step, final_parameters: true, ..Plan::default() };
         let straight = Rc::new(launcher.fresh("straight", &plan)?.succeeded()?);
-        Ok(Self { options, progress, launcher, straight })
+        Ok(Self { options, progress, launcher, straight, second: None, unrepeatable: None })
+    }
+
+    /// One more run from the start, whose objects have the straight run's names.
+    pub fn fresh(&mut self, plan: &Plan) -> Result<Run> {
+        self.progress.expect(1);
+        let mut run = self.launcher.unnamed(plan)?;
+        run.recording.rename_like(&self.straight.recording);
+        Ok(run)
     }
 
     /// Why the straight run supports no verdict, if it does not.

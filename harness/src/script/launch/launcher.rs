@@ -90,6 +90,11 @@ impl<'a> Launcher<'a> {
         self.move_folder(name, run)
     }
 
+    /// Whether the command is told of `{out}`. If not, its runs may find each other's files.
+    pub fn has_own_folder(&self) -> bool {
+        command::words(self.options, &self.out, None) != command::words(self.options, "", None)
+    }
+
     /// Removes a run's folder early, unless it is to be kept.
     pub fn discard(&self, name: &str) {
         if self.options.keep.is_none() {
@@ -126,6 +131,7 @@ impl<'a> Launcher<'a> {
         command.args(&words[1..]).env(probe::FOLDER_VARIABLE, &records);
         command.env("PYTHONPATH", search_path_with(&self.probe)?);
         let _lifeline = probe::lifeline(&records);
+        command.envs(plan.hash_seed.map(|seed| ("PYTHONHASHSEED", seed.to_string())));
         let mut tree = Tree::spawn(command)?;
         let ending = tree.wait(self.options.timeout, || all_halted(&records));
         let halted = ending == WaitResult::Ready;

@@ -30,6 +30,7 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/listeners/evaluations.py",
     "replicheck_probe/listeners/fetches.py",
     "replicheck_probe/listeners/files.py",
+    "replicheck_probe/listeners/layers.py",
     "replicheck_probe/listeners/loads.py",
     "replicheck_probe/listeners/passes.py",
     "replicheck_probe/listeners/updates.py",
@@ -63,6 +64,11 @@ pub fn lifeline(records: &Path) -> Option<File> {
 pub struct Plan {
     /// The passes whose full state is stored, with the gradients of the next two steps.
     pub full_state_at: Vec<usize>,
+    /// The passes in which every layer is recorded.
+    pub layers_at: Vec<usize>,
+    /// For `PYTHONHASHSEED`.
+    #[serde(skip)]
+    pub hash_seed: Option<u32>,
     /// Whether the full state is also stored soon after a load.
     pub full_state_after_load: bool,
     pub stop_at_pass: Option<usize>,

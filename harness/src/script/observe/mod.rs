@@ -10,10 +10,11 @@ mod entry;
 mod inputs;
 mod loads;
 mod ranks;
+pub mod repeat;
 mod runs;
 mod updates;
 
 pub use charts::charts;
 pub use entry::Scope;
-pub use runs::{of_ranks, of_repeat, of_restored_state, of_resume};
+pub use runs::{of_ranks, of_restored_state, of_resume};
 pub use updates::needs_gradients;

@@ -18,20 +18,6 @@ pub fn of_ranks(recording: &Recording) -> Option<Evidence> {
     Some(evidence)
 }
 
-/// Two runs from the start. `None` if they agree.
-pub fn of_repeat(first: &Recording, second: &Recording) -> Option<Evidence> {
-    let alignment = Alignment::from_the_start(first, second);
-    let different_start = alignment.across_ranks(0).find_map(|pair| {
-        Some((pair, Fact::DifferentStart { model: pair.different_model()?.into() }))
-    });
-    let (pair, fact) = different_start
-        .or_else(|| alignment.divergence().map(|(pair, stage)| (pair, Fact::Diverged(stage))))?;
-    let mut evidence = Evidence::new(Relation::Repeated, first.ranks.len());
-    evidence.observations.push(pair.observe(fact));
-    evidence.observations.extend(inputs::differences(alignment, pair));
-    Some(evidence)
-}
-
 /// Only the state that entered a resumed run's first step. `full` is a fresh run that stored it too.
 pub fn of_restored_state(alignment: Alignment, full: &Recording, scope: Scope) -> Result<Evidence> {
     let mut evidence = entry::evidence(alignment, full, scope)?;

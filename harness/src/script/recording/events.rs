@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::layers::Layers;
+
 pub const VERSION: u32 = 1;
 
 /// A hash of a sample of each tensor, or else a short value's own text.
@@ -44,6 +46,10 @@ pub enum Event {
     },
     GeneratorsSet {
         sites: BTreeMap<String, String>,
+    },
+    Layers(Layers),
+    GeneratorsDrawn {
+        names: Vec<String>,
     },
     Counters {
         changed: BTreeMap<String, i64>,
@@ -194,6 +200,8 @@ pub struct Pass {
 
     // The rest comes from the events that follow.
     pub updates: Vec<Update>,
+    /// Empty unless the plan asked for them.
+    pub layers: Layers,
     /// Parameters that have changed since they were loaded.
     pub changed_after_load: Vec<String>,
     /// Where the script set a global generator's state, since the pass before.

@@ -1,6 +1,7 @@
 //! What the probe recorded of one run: for each rank, its objects and the history of its passes.
 
 mod events;
+mod layers;
 mod read;
 mod rename;
 pub mod saves;
@@ -32,6 +33,9 @@ pub struct Rank {
     pub versions: String,
     /// All that were ever found, by name.
     pub objects: IndexMap<String, Object>,
+    /// Which of Python's and NumPy's global generators were used before the first pass. Only a run
+    /// that records its layers tells.
+    pub generators_drawn: Vec<String>,
     pub loads: Vec<Load>,
     pub passes: Vec<Pass>,
     pub evaluations: Vec<Evaluation>,

@@ -69,6 +69,8 @@ impl Recording {
                     self.failures.insert(text);
                 }
                 (Event::Pass(pass), _) => rank.passes.push(*pass),
+                (Event::Layers(layers), Some(pass)) => pass.layers = layers,
+                (Event::GeneratorsDrawn { names }, _) => rank.generators_drawn = names,
                 (Event::Update(update), Some(pass)) => pass.updates.push(update),
                 (Event::ChangedAfterLoad { parameters }, Some(pass)) => {
                     pass.changed_after_load = parameters;

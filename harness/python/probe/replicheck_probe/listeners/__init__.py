@@ -5,6 +5,7 @@ from .epochs import Epochs
 from .evaluations import Evaluations
 from .fetches import Fetches
 from .files import Files
+from .layers import Layers
 from .loads import Loads
 from .passes import Passes
 from .updates import Updates
@@ -19,4 +20,5 @@ LISTENERS = (
     Evaluations,
     Epochs,
     Files,
+    Layers,
 )
