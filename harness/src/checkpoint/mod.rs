@@ -13,7 +13,8 @@ mod locate;
 mod pickle;
 pub mod roles;
 
-pub use align::{Aligned, align};
+pub use align::{Rename, align, align_with, propose};
+pub use bytes::is_tied;
 pub use contents::{CONVERTED, Contents, first_few};
 pub use formats::safetensors::{is_written_as_tensor, write as write_safetensors};
 pub use input::Input;

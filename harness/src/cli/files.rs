@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use replicheck::files::{self, Converted, DiffOptions};
+use replicheck::files::{self, Converted, DiffOptions, InspectOptions};
 use replicheck::report::{Report, printable};
 use serde_json::json;
 
@@ -24,6 +24,9 @@ pub enum Command {
     #[command(after_help = CHECKPOINTS)]
     Inspect {
         checkpoint: PathBuf,
+        /// List the leaves that match; `*` is any text. All are still checked. May be repeated
+        #[arg(long, value_name = "PATTERN")]
+        only: Vec<String>,
         #[command(flatten)]
         output: Output,
     },
@@ -54,6 +57,10 @@ pub struct Diff {
     #[arg(long, value_name = "PATTERN")]
     except: Vec<String>,
 
+    /// Pair A's names with B's, as in 'layer*.conv.*=stages.*.convolution.*'. May be repeated
+    #[arg(long, value_name = "OLD=NEW")]
+    rename: Vec<String>,
+
     /// Accept differences up to this fraction of each tensor's largest magnitude
     #[arg(long, allow_hyphen_values = true)]
     rtol: Option<f64>,
@@ -74,15 +81,17 @@ impl Command {
     pub fn run(self) -> replicheck::Result<ExitCode> {
         // Each bar is dropped, and so cleared, before the report is shown.
         Ok(match self {
-            Self::Diff(Diff { a, b, only, except, rtol, atol, by_content, output }) => {
+            Self::Diff(Diff { a, b, only, except, rename, rtol, atol, by_content, output }) => {
                 let mut options = DiffOptions::default();
-                (options.only, options.except) = (only, except);
+                (options.only, options.except, options.rename) = (only, except, rename);
                 (options.rtol, options.atol, options.by_content) = (rtol, atol, by_content);
                 let outcome = files::diff(a, b, &options, &Bar::bytes());
                 output.emit(outcome)
             }
-            Self::Inspect { checkpoint, output } => {
-                let outcome = files::inspect(checkpoint, &Bar::bytes());
+            Self::Inspect { checkpoint, only, output } => {
+                let mut options = InspectOptions::default();
+                options.only = only;
+                let outcome = files::inspect_with(checkpoint, &options, &Bar::bytes());
                 output.emit(outcome)
             }
             Self::Convert { checkpoint, out, json } => {

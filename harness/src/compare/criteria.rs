@@ -1,5 +1,8 @@
 //! What is compared, and with which tolerance.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::{Distance, tolerance};
 use crate::state::{Array, Component, Name};
 use crate::support::pattern::Pattern;
@@ -10,6 +13,8 @@ pub struct Criteria {
     /// If not empty, only the tensors that match one of these.
     pub only: Vec<Pattern>,
     pub except: Vec<Pattern>,
+    /// The other names that tensors have in their files. Patterns match these too.
+    pub aliases: Arc<HashMap<String, Vec<Name>>>,
     /// Only this replica.
     pub replica: Option<usize>,
     pub rtol: f64,
@@ -26,6 +31,7 @@ impl Default for Criteria {
         Self {
             only: Vec::new(),
             except: Vec::new(),
+            aliases: Arc::default(),
             replica: None,
             rtol: tolerance::RTOL,
             atol: 0.0,
@@ -41,9 +47,15 @@ impl Criteria {
         let wanted = if self.only.is_empty() {
             self.with_results || !name.component().is_result()
         } else {
-            Pattern::any(&self.only, name)
+            self.matches(&self.only, name)
         };
-        wanted && !Pattern::any(&self.except, name)
+        wanted && !self.matches(&self.except, name)
+    }
+
+    /// Whether one of `patterns` matches any name of a tensor.
+    pub fn matches(&self, patterns: &[Pattern], name: &str) -> bool {
+        let mut aliases = self.aliases.get(name).into_iter().flatten();
+        Pattern::any(patterns, name) || aliases.any(|alias| Pattern::any(patterns, alias))
     }
 
     /// Whether two tensors at this `distance` are close. `array` is either of them.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Values;
 use crate::Result;
 use crate::state::{Array, Component, DType, Name};
 
@@ -28,7 +29,16 @@ impl InvalidValues {
         while let Some(chunk) = chunks.next_chunk()? {
             invalid.add(name, array.dtype(), chunk);
         }
-        Ok(invalid)
+        invalid.without_mask(name, array)
+    }
+
+    /// These counts, or none if they are only the `-inf` of an attention mask.
+    pub(super) fn without_mask(self, name: &Name, array: &Array) -> Result<Self> {
+        let may_be_mask = self.nan == 0
+            && (1..array.elements()).contains(&self.infinite)
+            && !name.role().is_statistic()
+            && !matches!(name.component(), Component::Optimizer | Component::Gradients);
+        Ok(if may_be_mask && is_mask(name, array)? { Self::default() } else { self })
     }
 
     pub fn any(self) -> bool {
@@ -48,6 +58,33 @@ impl InvalidValues {
             self.negative += usize::from(is_variance && value < 0.0 && value.is_finite());
         }
     }
+}
+
+/// A mask holds only 0 and `-inf`, or has `-inf` exactly above its diagonal, as with ALiBi. The
+/// values decide, since a `mask_token` or a `mask_head.weight` is trained like any other weight.
+fn is_mask(name: &str, array: &Array) -> Result<bool> {
+    let key = name.rsplit('.').next().unwrap_or(name).to_lowercase();
+    let size = match *array.shape() {
+        [.., rows, columns] if rows == columns && rows > 2 => Some(rows),
+        _ => None,
+    };
+    let mut is_causal = size.is_some();
+    let mut is_zero_elsewhere = key.contains("mask") || array.shape().len() > 1 && key != "weight";
+    let (mut values, mut start) = (Values::of(array)?, 0);
+    while is_causal || is_zero_elsewhere {
+        let block = values.next_block()?;
+        if block.is_empty() {
+            return Ok(true);
+        }
+        for (at, &value) in (start..).zip(block) {
+            let is_masked = value == f64::NEG_INFINITY;
+            let is_above = size.is_some_and(|size| at % size > at / size % size);
+            is_causal &= if is_above { is_masked } else { value.is_finite() };
+            is_zero_elsewhere &= is_masked || value == 0.0;
+        }
+        start += block.len();
+    }
+    Ok(false)
 }
 
 /// Looks for an exponent of all ones, eight bytes at a time, at the speed of memory.

@@ -143,7 +143,7 @@ impl<'a> Pairing<'a> {
         }
         let difference =
             worst.map(|(verdict, gap)| Difference { name: name.clone(), pairs, gap, verdict });
-        Ok((difference, invalid))
+        Ok((difference, invalid.without_mask(name, sample)?))
     }
 }
 

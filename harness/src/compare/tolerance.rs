@@ -46,6 +46,10 @@ pub fn reordered_sum(dtype: DType) -> f64 {
 /// of its own. A reordered sum may change it by this fraction of the largest gradient.
 pub const ZERO_GRADIENT: f64 = 1e-5;
 
+/// Up to this size, the square of a gradient can underflow in `f32`. Adam multiplies the square by
+/// 1 - β₂, a GPU may flush results below 1e-38 to zero, and the rest is a margin.
+pub const MAX_WITHOUT_SQUARE: f64 = 1e-15;
+
 /// A gradient is clearly different, and not just rounded, beyond this many times `rtol`.
 pub const CLEAR_MARGIN: f64 = 10.0;
 

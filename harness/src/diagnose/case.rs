@@ -4,6 +4,7 @@ use super::Label;
 use super::observations::Observation;
 use super::passes::Passes;
 use crate::Result;
+use crate::checkpoint::Rename;
 use crate::compare::{Criteria, Difference, Pairing, Side, all_blocks, same};
 use crate::finding::{Cause, Explanation, wording};
 use crate::state::{Array, Component, DType, Name};
@@ -58,6 +59,10 @@ pub(super) struct Case<'a> {
     /// The causes found so far.
     pub named: Vec<Cause>,
     pub remarks: Vec<Explanation>,
+    /// The evidence that the names of two checkpoints match only without a wrapper's prefix.
+    pub dropped_prefix: Option<&'a str>,
+    /// The rules that would pair the tensors that were found under different names.
+    pub renames: Vec<Rename>,
 }
 
 /// What a rule returns if it matches.
@@ -95,6 +100,8 @@ impl<'a> Case<'a> {
             rounded_to: None,
             named,
             remarks,
+            dropped_prefix: None,
+            renames: Vec::new(),
         }
     }
 
@@ -193,6 +200,11 @@ pub(super) fn constant(array: &Array) -> Result<Option<f64>> {
             return Ok(None);
         }
     }
+}
+
+/// Whether a statistic or a slot is as a fresh start has it: 1 for a variance, and otherwise 0.
+pub(super) fn is_fresh(name: &Name, array: &Array) -> Result<bool> {
+    Ok(constant(array)? == Some(f64::from(name.role().is_variance())))
 }
 
 /// Whether a match with this array is unlikely to be chance, unlike a match with zeros or ones.

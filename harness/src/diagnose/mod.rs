@@ -9,10 +9,14 @@ mod case;
 mod causes;
 mod charts;
 mod claims;
+mod clue;
 mod copies;
+mod counters;
 mod effects;
+mod files;
 mod histories;
 mod labeled;
+mod moves;
 pub(crate) mod observations;
 mod passes;
 mod replicas;
@@ -20,6 +24,7 @@ mod restoration;
 
 pub use crate::finding::Cause;
 pub(crate) use charts::charts;
+pub(crate) use files::{add_clues, between_files};
 pub(crate) use labeled::{Label, LabeledState};
 
 use crate::compare::{Comparison, Criteria, Difference, Gap, InvalidValues, Pairing, Verdict};

@@ -1,6 +1,7 @@
 //! The rule that the `…-not-restored` causes share.
 
-use super::case::{Case, Claim, Load, Occasion, constant};
+use super::case::{Case, Claim, Load, Occasion, constant, is_fresh};
+use super::counters::doubled_hint;
 use super::observations::claims::{final_state, observed, reset_counters};
 use super::observations::{Fact, Observation};
 use crate::Result;
@@ -64,6 +65,9 @@ fn different_tensors(case: &mut Case, part: Component) -> Result<Option<Claim>> 
         _ => return Ok(None),
     };
     let mut evidence = describe(case, part, &tensors, side, load)?;
+    if let (None, Some(hint)) = (load, doubled_hint(case, &tensors)) {
+        evidence += &format!(" {hint}");
+    }
     let passed_over = load.map_or(&[][..], |load| &load.passed_over);
     let only_there = |tensor: &Difference| {
         tensor.pairs.iter().all(|pair| passed_over.binary_search(&pair[0]).is_ok())
@@ -106,6 +110,12 @@ fn looks_lost(case: &Case, part: Component, tensors: &[Difference]) -> Result<bo
         return Ok(false);
     }
     Ok(match part {
+        // That rule found a prefix beside a freshly initialized model.
+        Component::Parameters
+            if case.dropped_prefix.is_some() && case.named.contains(&Cause::KEY_PREFIX) =>
+        {
+            true
+        }
         Component::Parameters => {
             let ours = &case.pairing.states[0].replicas[0];
             let mut moments =
@@ -131,9 +141,8 @@ fn looks_lost(case: &Case, part: Component, tensors: &[Difference]) -> Result<bo
 fn fresh_side(case: &Case, tensors: &[Difference]) -> Result<Option<usize>> {
     'sides: for side in [0, 1] {
         for tensor in tensors {
-            let start = f64::from(tensor.name.role().is_variance());
             if let Some(array) = case.arrays(tensor)[side]
-                && constant(array)? != Some(start)
+                && !is_fresh(&tensor.name, array)?
             {
                 continue 'sides;
             }

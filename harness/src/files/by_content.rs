@@ -43,7 +43,7 @@ pub fn search(
     criteria: &Criteria,
     progress: &dyn Progress,
 ) -> Result<(Finding, Listing)> {
-    let wanted = wanted(arrays, criteria)?;
+    let (wanted, warnings) = wanted(arrays, criteria)?;
     progress.expect(wanted.iter().map(|one| one.array.byte_len() as u64).sum());
     let index = Index::of(within, &wanted, progress)?;
     let found: Vec<_> = wanted.par_iter().map(|one| index.find(one, progress)).collect();
@@ -63,6 +63,7 @@ pub fn search(
         finding.add_cause(Cause::MISSING_TENSORS, evidence);
     }
     finding.notes.extend(within.order().into_iter().chain(within.notes()).chain(arrays.notes()));
+    finding.warnings.extend(warnings);
     finding.notes.extend(text_order_warning(&wanted, &found));
     let row = |one: &Match| {
         let first = &one.tensors[..one.tensors.len().min(MAX_MATCHES)];
@@ -78,7 +79,8 @@ pub fn search(
     Ok((finding, listing))
 }
 
-fn wanted<'a>(arrays: &'a Input, criteria: &Criteria) -> Result<Vec<Wanted<'a>>> {
+/// The arrays that `criteria` selects, and the warnings on its patterns.
+fn wanted<'a>(arrays: &'a Input, criteria: &Criteria) -> Result<(Vec<Wanted<'a>>, Vec<String>)> {
     let criteria = Criteria { with_results: true, ..criteria.clone() };
     let mut wanted = Vec::new();
     for (replica, contents) in arrays.replicas.iter().enumerate() {
@@ -92,17 +94,15 @@ fn wanted<'a>(arrays: &'a Input, criteria: &Criteria) -> Result<Vec<Wanted<'a>>>
                 _ if is_shared => (format!("replica{replica}/{leaf}"), String::new()),
                 _ => (format!("{file}:{leaf}"), file.clone()),
             };
-            wanted.extend(criteria.selects(&leaf.renamed(&*name)).then_some(Wanted {
-                name,
-                sorted_by,
-                array,
-            }));
+            wanted.push(Wanted { name, sorted_by, array });
         }
     }
+    let warnings = super::patterns::unmatched(&criteria, wanted.iter().map(|one| &*one.name));
+    wanted.retain(|one| criteria.selects(&one.name.as_str().into()));
     if wanted.is_empty() {
         return Err(Error::input(format!("{}: there is no array to look for", arrays.label)));
     }
-    Ok(wanted)
+    Ok((wanted, warnings))
 }
 
 /// The ways to take an array, as so many rows of a kind: whole first, then cut along more axes.

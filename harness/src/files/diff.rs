@@ -1,14 +1,16 @@
 //! Whether two checkpoints hold the same, and why not.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use super::{by_content, threads};
-use crate::checkpoint::{Aligned, Input, align, first_few};
+use super::{by_content, listings, patterns, threads};
+use crate::checkpoint::roles::framework;
+use crate::checkpoint::{Input, Rename, align_with, first_few};
 use crate::compare::{Criteria, Verdict};
 use crate::diagnose::{self, Label, LabeledState};
-use crate::finding::{Cause, Finding};
-use crate::report::Report;
+use crate::finding::Finding;
+use crate::report::{Listing, Report};
+use crate::state::Tensors;
 use crate::support::pattern::Pattern;
 use crate::{Error, Progress, Result};
 
@@ -20,6 +22,9 @@ pub struct DiffOptions {
     pub only: Vec<String>,
     /// Names that match one are not compared.
     pub except: Vec<String>,
+    /// Rules that lead from the first checkpoint's names to the second's, such as
+    /// `layer*.conv.*=stages.*.convolution.*`. Each `*` carries its text over.
+    pub rename: Vec<String>,
     /// Accepts a difference of this fraction of a tensor's maximum absolute value.
     pub rtol: Option<f64>,
     /// Accepts a difference of this much, on top of `rtol`'s.
@@ -40,11 +45,13 @@ pub fn diff(
     let title = format!("{} with {}", a.display(), b.display());
     let (finding, listings) = if options.by_content {
         let (a, b) = (Input::open(a)?, Input::open(b)?);
-        let (finding, matches) =
+        let (mut finding, matches) =
             threads::in_pool(|| by_content::search(&a, &b, &criteria, progress))?;
+        finding.framework = common_framework([&a, &b]);
         (finding, vec![matches])
     } else {
-        (finding([a, b], &criteria, progress)?, Vec::new())
+        let rules = options.rename.iter().map(|rule| rule.parse()).collect::<Result<Vec<_>>>()?;
+        threads::in_pool(|| compare([a, b], &rules, &criteria, progress))?
     };
     let worst = if options.is_tolerant() { Verdict::Close } else { Verdict::Equal };
     Ok(Report::of_finding(title, finding, worst, listings))
@@ -67,6 +74,11 @@ impl DiffOptions {
         if self.by_content && self.is_tolerant() {
             return Err(Error::input("a search by content compares bits, and takes no tolerance"));
         }
+        if self.by_content && !self.rename.is_empty() {
+            return Err(Error::input(
+                "a search by content ignores names, and takes no rename rule",
+            ));
+        }
         let [only, except] =
             [&self.only, &self.except].map(|texts| texts.iter().cloned().map(Pattern).collect());
         let mut criteria = Criteria { only, except, ..Criteria::default() };
@@ -78,50 +90,50 @@ impl DiffOptions {
 }
 
 /// Reads and aligns two checkpoints, and compares them. The sides are called by their paths.
-pub(crate) fn finding(
+fn compare(
     paths: [&Path; 2],
+    rules: &[Rename],
     criteria: &Criteria,
     progress: &dyn Progress,
-) -> Result<Finding> {
-    threads::in_pool(|| compare(paths, criteria, progress))
-}
-
-fn compare(paths: [&Path; 2], criteria: &Criteria, progress: &dyn Progress) -> Result<Finding> {
+) -> Result<(Finding, Vec<Listing>)> {
     let (a, b) = rayon::join(|| Input::open(paths[0]), || Input::open(paths[1]));
     let inputs = [&a?, &b?];
-    let aligned = align(inputs);
+    let aligned = align_with(inputs, rules);
     let mut notes: Vec<_> =
         inputs.iter().flat_map(|input| input.order().into_iter().chain(input.notes())).collect();
     notes.extend(aligned.notes.iter().cloned().chain(metadata_note(inputs)));
-    let criteria = Criteria {
-        only: with_common_names(&criteria.only, &aligned),
-        except: with_common_names(&criteria.except, &aligned),
-        with_results: true,
-        ..criteria.clone()
-    };
-    let [subject, reference] = [0, 1].map(|side| LabeledState {
+    let has_patterns = !criteria.only.is_empty() || !criteria.except.is_empty();
+    let mut aliases: HashMap<_, Vec<_>> = HashMap::new();
+    for (own, common) in aligned.renamed.into_iter().filter(|_| has_patterns) {
+        aliases.entry(common).or_default().push(own);
+    }
+    let criteria = Criteria { aliases: aliases.into(), with_results: true, ..criteria.clone() };
+    let sides = [0, 1].map(|side| LabeledState {
         label: Label::Name(&inputs[side].label),
         state: &aligned.states[side],
         moment: None,
     });
-    let mut finding = diagnose::between(subject, reference, &criteria, None, progress)?;
-    if criteria.only.is_empty() && criteria.except.is_empty() {
+    let (mut finding, proposed) =
+        diagnose::between_files(sides, aligned.prefix.as_deref(), &criteria, progress)?;
+    if !has_patterns {
         inputs.iter().try_for_each(|input| input.verify())?;
     }
-    if let Some(evidence) = aligned.prefix {
-        finding.add_remark(Cause::KEY_PREFIX, evidence);
-    }
+    let names = aligned.states.iter().flat_map(|state| &state.replicas).flat_map(Tensors::keys);
+    finding.warnings.extend(patterns::unmatched(&criteria, names.map(|name| &**name)));
+    let unused = aligned.unused_rules.iter();
+    finding.warnings.extend(unused.map(|rule| format!("The rename rule `{rule}` pairs nothing.")));
     finding.notes.splice(..0, notes);
-    Ok(finding)
+    finding.framework = common_framework(inputs);
+    let proposed = (!proposed.is_empty()).then(|| listings::renames(&proposed));
+    Ok((finding, proposed.into_iter().collect()))
 }
 
-/// The patterns, with the common name of each leaf that they match only under a file's own name.
-fn with_common_names(patterns: &[Pattern], aligned: &Aligned) -> Vec<Pattern> {
-    let names = aligned.renamed.iter();
-    let missed = names
-        .filter(|(own, common)| Pattern::any(patterns, own) && !Pattern::any(patterns, common));
-    let missed: BTreeSet<_> = missed.map(|(_, common)| common.clone()).collect();
-    patterns.iter().cloned().chain(missed.into_iter().map(Pattern)).collect()
+/// The framework to give advice for, unless the files show none, or two.
+fn common_framework(inputs: [&Input; 2]) -> Option<&'static str> {
+    match inputs.map(|input| framework(&input.replicas[0])) {
+        [Some(a), Some(b)] if a != b => None,
+        [a, b] => a.or(b),
+    }
 }
 
 /// A safetensors file's metadata is free text about it, such as when it was written.

@@ -4,36 +4,48 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::listings::{Leaf, summary, tree};
-use super::threads;
+use super::training_state::{self, TRAINING_STATE};
+use super::{patterns, threads};
 use crate::checkpoint::Input;
-use crate::checkpoint::roles::{Parts, Slots, without_wrappers};
+use crate::checkpoint::roles::{Parts, Slots, framework, without_wrappers};
 use crate::checkpoint::{Contents, first_few};
 use crate::compare::{Criteria, InvalidValues, Pairing, Verdict};
 use crate::diagnose::{self, Label, LabeledState};
 use crate::finding::Cause;
 use crate::report::Report;
-use crate::state::Component::{self, *};
 use crate::state::{Name, Placement};
+use crate::support::pattern::Pattern;
 use crate::{Progress, Result};
 
-/// What a run needs beside its model to resume exactly, if it uses them.
-const TRAINING_STATE: [(Component, &str); 6] = [
-    (Optimizer, "optimizer"),
-    (Scheduler, "scheduler"),
-    (Scaler, "gradient scaler"),
-    (Ema, "averaged model (EMA)"),
-    (Rng, "random number generators (RNG)"),
-    (Data, "position within an epoch"),
-];
+/// How many leaves the summary shows, as a sample of the names.
+const SAMPLE: usize = 5;
+
+/// The options of [`inspect_with`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct InspectOptions {
+    /// If there are any, the tree has all the leaves that match one, and no others. `*` matches
+    /// any text. The whole checkpoint is checked in any case.
+    pub only: Vec<String>,
+}
 
 /// Lists a checkpoint's tree and the training state that it lacks. The report fails if values are
 /// damaged or replicas disagree. `progress` counts bytes.
 pub fn inspect(checkpoint: impl AsRef<Path>, progress: &dyn Progress) -> Result<Report> {
-    let input = Input::open(checkpoint.as_ref())?;
-    threads::in_pool(|| report(&input, progress))
+    inspect_with(checkpoint, &InspectOptions::default(), progress)
 }
 
-fn report(input: &Input, progress: &dyn Progress) -> Result<Report> {
+/// Like [`inspect`], with options.
+pub fn inspect_with(
+    checkpoint: impl AsRef<Path>,
+    options: &InspectOptions,
+    progress: &dyn Progress,
+) -> Result<Report> {
+    let input = Input::open(checkpoint.as_ref())?;
+    threads::in_pool(|| report(&input, options, progress))
+}
+
+fn report(input: &Input, options: &InspectOptions, progress: &dyn Progress) -> Result<Report> {
     let union = input.union();
     let parts = Parts::of(&union);
     let slots = Slots::of(&union, &parts);
@@ -68,6 +80,8 @@ fn report(input: &Input, progress: &dyn Progress) -> Result<Report> {
         &criteria,
         progress,
     )?;
+    let whole = leaves.iter().map(|&(name, array, _)| (name.clone(), array.clone()));
+    diagnose::add_clues(&mut finding, &whole.collect())?;
     input.verify()?;
 
     if let Some(name) = wrapped(&union) {
@@ -83,23 +97,22 @@ fn report(input: &Input, progress: &dyn Progress) -> Result<Report> {
             first_few(not_counted)
         ));
     }
-    let missing =
-        TRAINING_STATE.iter().filter(|(part, _)| leaves.iter().all(|leaf| leaf.2 != *part));
-    let missing: Vec<_> = missing.map(|(_, name)| *name).collect();
-    if !missing.is_empty() {
-        notes.push(format!(
-            "It lacks the state of: {}. A run that uses one will not resume exactly.",
-            missing.join(", ")
-        ));
-    }
+    notes.extend(training_state::notes(&leaves));
     notes.extend(slots.is_inferred.then(|| Slots::INFERRED.into()));
     finding.notes.splice(..0, notes);
-    Ok(Report::of_finding(
-        &input.label,
-        finding,
-        Verdict::Equal,
-        vec![summary(&leaves, &TRAINING_STATE.map(|(part, _)| part)), tree(&leaves)?],
-    ))
+    finding.framework = framework(&union);
+
+    let only: Vec<_> = options.only.iter().cloned().map(Pattern).collect();
+    let own_names = || union.leaves.keys().map(|name| &**name);
+    let listed = leaves.iter().zip(own_names()).filter(|((name, ..), own)| {
+        only.is_empty() || Pattern::any(&only, name) || Pattern::any(&only, own)
+    });
+    let listed: Vec<_> = listed.map(|(leaf, _)| *leaf).collect();
+    let tree = tree(&listed, if only.is_empty() { SAMPLE } else { usize::MAX })?;
+    let all_names = names.iter().map(|name| &**name).chain(own_names());
+    finding.warnings.extend(patterns::unmatched(&Criteria { only, ..criteria }, all_names));
+    let listings = vec![summary(&leaves, &TRAINING_STATE.map(|(part, _)| part)), tree];
+    Ok(Report::of_finding(&input.label, finding, Verdict::Equal, listings))
 }
 
 /// The first of the model's tensors that was saved through a wrapper.

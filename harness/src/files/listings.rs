@@ -1,10 +1,11 @@
-//! The tables that `inspect` shows.
+//! The tables that `inspect` and `diff` show.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use crate::Result;
+use crate::checkpoint::Rename;
 use crate::report::Listing;
 use crate::state::{Array, Component, DType, Name};
 
@@ -33,7 +34,8 @@ pub fn summary(leaves: &[Leaf], expected: &[Component]) -> Listing {
     }
 }
 
-pub fn tree(leaves: &[Leaf]) -> Result<Listing> {
+/// A terminal shows the first `brief` leaves.
+pub fn tree(leaves: &[Leaf], brief: usize) -> Result<Listing> {
     let row = |&(name, array, part): &Leaf| {
         let shape = Some(array.shape()).filter(|_| array.dtype() != DType::Text);
         Ok(vec![
@@ -49,8 +51,19 @@ pub fn tree(leaves: &[Leaf]) -> Result<Listing> {
         title: "Tree".into(),
         columns: vec!["name", "component", "dtype", "shape", "value"],
         rows: leaves.iter().map(row).collect::<Result<_>>()?,
-        brief: 400,
+        brief,
     })
+}
+
+/// The proposed rules, as options to copy.
+pub fn renames(rules: &[Rename]) -> Listing {
+    Listing {
+        key: "renames",
+        title: "Proposed rules".into(),
+        columns: vec!["option"],
+        rows: rules.iter().map(|rule| vec![json!(format!("--rename '{rule}'"))]).collect(),
+        brief: usize::MAX,
+    }
 }
 
 /// The start of a text or a scalar's value, as text: JSON has no NaN, and not every integer.

@@ -15,11 +15,13 @@
 
 mod by_content;
 mod convert;
-pub(crate) mod diff;
+mod diff;
 mod inspect;
 mod listings;
+mod patterns;
 mod threads;
+mod training_state;
 
 pub use convert::{Converted, convert};
 pub use diff::{DiffOptions, diff};
-pub use inspect::inspect;
+pub use inspect::{InspectOptions, inspect, inspect_with};

@@ -1,8 +1,9 @@
 //! Differences, described in words.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 
-use crate::compare::{Difference, Gap};
+use crate::compare::{Difference, Gap, Verdict, tolerance};
 use crate::state::Component;
 use crate::support::text::{count, fraction, grouped, list, number, told_apart};
 
@@ -35,15 +36,54 @@ pub fn share(some: usize, total: usize, part: Component) -> String {
     }
 }
 
-/// The largest of `differences`. Floats come before integers, and those before what has no size.
+/// The one of `differences` that matters most. Floats come before integers and counters, and those
+/// before what has no size. Among floats, the model comes first, and noise last.
 pub fn worst<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> Option<&'a Difference> {
-    let size = |difference: &Difference| match &difference.gap {
+    let differences = Vec::from_iter(differences);
+    let is_noise = noise_among(&differences);
+    let rank = |difference: &Difference| match &difference.gap {
         Gap::Values { distance, dtypes } => {
-            (1 + u8::from(dtypes[0].is_float()), distance.relative())
+            let is_float = dtypes[0].is_float() && !difference.name.role().is_counter();
+            let is_model =
+                difference.component().is_model() && difference.verdict == Verdict::Different;
+            (
+                1 + u8::from(is_float),
+                !is_noise(difference),
+                is_float && is_model,
+                distance.relative(),
+            )
         }
-        _ => (0, 0.0),
+        _ => (0, false, false, 0.0),
     };
-    differences.into_iter().reduce(|best, next| if size(next) > size(best) { next } else { best })
+    differences.into_iter().reduce(|best, next| if rank(next) > rank(best) { next } else { best })
+}
+
+/// Puts the largest relative difference first, and noise last.
+pub fn sort_by_size(differences: &mut [&Difference]) {
+    let is_noise = noise_among(differences);
+    differences.sort_by(|a, b| {
+        is_noise(a).cmp(&is_noise(b)).then(b.gap.relative().total_cmp(&a.gap.relative()))
+    });
+}
+
+/// A test for tensors that are zero except for rounding, beside the others of their component.
+/// Their relative difference is about 100%, and means nothing.
+fn noise_among(differences: &[&Difference]) -> impl Fn(&Difference) -> bool + use<> {
+    let magnitude = |difference: &Difference| match &difference.gap {
+        Gap::Values { distance, dtypes } if dtypes[0].is_float() && distance.elements > 1 => {
+            Some(distance.scale).filter(|_| distance.largest.is_finite())
+        }
+        _ => None,
+    };
+    let mut max = HashMap::new();
+    for difference in differences {
+        let known: &mut f64 = max.entry(difference.component()).or_default();
+        *known = known.max(magnitude(difference).unwrap_or(0.0));
+    }
+    move |difference| {
+        let floor = tolerance::ZERO_GRADIENT * max[&difference.component()];
+        magnitude(difference).is_some_and(|magnitude| magnitude < floor)
+    }
 }
 
 /// How one tensor differs, as a clause: "`scaler.scale` is 256 in `restored` and 1024 in `original`".

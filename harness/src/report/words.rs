@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::model::ScenarioResult;
 use crate::compare::{Difference, Gap, Verdict};
-use crate::finding::{Check, CheckKind, Checklist, Finding, First, Status};
+use crate::finding::{Check, CheckKind, Checklist, Finding, First, Status, wording};
 use crate::state::Component;
 use crate::state::history::Event;
 use crate::support::text::{count, fraction, grouped, number, told_apart};
@@ -97,7 +97,7 @@ pub(super) fn groups(finding: &Finding) -> Vec<(&'static str, Vec<&Difference>)>
         groups[group].1.push(tensor);
     }
     for (_, tensors) in &mut groups {
-        tensors.sort_by(|a, b| b.gap.relative().total_cmp(&a.gap.relative()));
+        wording::sort_by_size(tensors);
     }
     groups.into_iter().filter(|(_, tensors)| !tensors.is_empty()).collect()
 }

@@ -6,14 +6,28 @@ pub struct Pattern(pub String);
 
 impl Pattern {
     pub fn matches(&self, name: &str) -> bool {
-        let Some((head, rest)) = self.0.split_once('*') else { return self.0 == name };
-        let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-        let between = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));
-        between
-            .and_then(|text| {
-                middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))
-            })
-            .is_some()
+        self.visit(name, |_| {}).is_some()
+    }
+
+    /// The text that each `*` stands for, if the name matches. Earlier ones take as little as they can.
+    pub fn captures<'a>(&self, name: &'a str) -> Option<Vec<&'a str>> {
+        let mut texts = Vec::new();
+        self.visit(name, |text| texts.push(text)).map(|()| texts)
+    }
+
+    fn visit<'a>(&self, name: &'a str, mut captured: impl FnMut(&'a str)) -> Option<()> {
+        let Some((head, rest)) = self.0.split_once('*') else {
+            return (self.0 == name).then_some(());
+        };
+        let mut pieces = rest.split('*');
+        let mut text = name.strip_prefix(head)?.strip_suffix(pieces.next_back()?)?;
+        for piece in pieces {
+            let (before, after) = text.split_once(piece)?;
+            captured(before);
+            text = after;
+        }
+        captured(text);
+        Some(())
     }
 
     pub fn any(patterns: &[Pattern], name: &str) -> bool {

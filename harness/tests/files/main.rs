@@ -6,11 +6,15 @@
 mod alignment;
 mod bad_files;
 mod by_content;
+mod clues;
 mod folders;
 mod formats;
 #[cfg(unix)]
 mod interruptions;
 mod mutations;
+mod pickled;
+mod renames;
 mod roles;
+mod summary;
 mod support;
 mod values;

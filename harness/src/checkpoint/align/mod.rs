@@ -3,11 +3,16 @@
 //! Leaves are paired in rounds, the most reliable first, and a round sees only what is still unpaired.
 //! Every round that pairs or drops something says so.
 
+mod by_rules;
 mod job;
 mod nesting;
 mod omissions;
+mod proposal;
+mod rename;
 
 pub use job::as_job;
+pub use proposal::propose;
+pub use rename::Rename;
 
 use std::collections::HashMap;
 
@@ -26,6 +31,8 @@ pub struct Aligned {
     /// The evidence of a wrapper's prefix.
     pub prefix: Option<String>,
     pub notes: Vec<String>,
+    /// The user's rules that paired nothing.
+    pub unused_rules: Vec<Rename>,
 }
 
 struct Side<'a> {
@@ -47,18 +54,27 @@ struct Aligner<'a> {
 }
 
 pub fn align(inputs: [&Input; 2]) -> Aligned {
+    align_with(inputs, &[])
+}
+
+/// The user's `rules` come before all others.
+pub fn align_with(inputs: [&Input; 2], rules: &[Rename]) -> Aligned {
     let sides = inputs.map(|input| {
         let contents = input.union();
         let (parts, unpaired) = (Parts::of(&contents), contents.leaves.keys().cloned().collect());
         Side { label: &input.label, slots: Slots::of(&contents, &parts), contents, parts, unpaired }
     });
     let mut aligner = Aligner { sides, pairs: Vec::new(), prefix: None, notes: Vec::new() };
+    let unused_rules = aligner.pair_renamed(rules);
     aligner.pair_by(|_, _, name| Some(name.into()));
     aligner.pair_models(["", ""]);
     aligner.pair_nested();
+    if unused_rules.len() < rules.len() {
+        aligner.keep_only_models();
+    }
     aligner.pair_parts();
     aligner.drop_incomparable();
-    aligner.finish(inputs)
+    aligner.finish(inputs, unused_rules)
 }
 
 impl Aligner<'_> {
@@ -146,7 +162,7 @@ impl Aligner<'_> {
         Some(format!("{what}: `{a}` in {} is `{b}` in {}{more}", first.label, second.label))
     }
 
-    fn finish(mut self, inputs: [&Input; 2]) -> Aligned {
+    fn finish(mut self, inputs: [&Input; 2], unused_rules: Vec<Rename>) -> Aligned {
         let is_exact = self.pairs.iter().all(|[a, b]| a == b);
         let (mut names, mut taken) = ([HashMap::new(), HashMap::new()], IndexSet::new());
         let mut is_inferred = false;
@@ -183,7 +199,7 @@ impl Aligner<'_> {
         }
         let renamed =
             names.into_iter().flatten().filter(|(own, common)| **own != **common).collect();
-        Aligned { states, renamed, prefix: self.prefix, notes: self.notes }
+        Aligned { states, renamed, prefix: self.prefix, notes: self.notes, unused_rules }
     }
 }
 

@@ -29,27 +29,41 @@ impl Aligner<'_> {
         let pairs = self.pair_models(paths);
         let is_bare = [0, 1].map(|index| self.sides[index].is_bare(paths[index], pairs.len()));
         self.note("The models were matched", &pairs);
-        for [index, other_index] in [[0, 1], [1, 0]] {
-            let holder = &found[index].1;
-            let (other, side) = (self.sides[other_index].label, &mut self.sides[index]);
-            if !is_bare[other_index] || !side.parts.is_training {
-                continue;
+        for [index, other] in [[0, 1], [1, 0]] {
+            if is_bare[other] {
+                self.leave_out_training_state(index, &found[index].1);
             }
-            // Training state may be left out, but never a weight.
-            let leaves = &side.contents.leaves;
-            let (inside, outside) = side.unpaired.drain(..).partition(|name| {
-                below(name, holder).is_some() || is_other_weight(name, &leaves[name])
-            });
-            side.unpaired = inside;
-            let keys: IndexSet<_> =
-                outside.iter().map(|name| first_key_outside(name, holder)).collect();
-            if !keys.is_empty() {
-                self.notes.push(format!(
-                    "Only the model is compared, since {other} is a bare state dict. Left out of {}: {}.",
-                    side.label,
-                    first_few(keys)
-                ));
+        }
+    }
+
+    /// For models that were paired by other means than their paths.
+    pub(super) fn keep_only_models(&mut self) {
+        for [index, other] in [[0, 1], [1, 0]] {
+            if !self.sides[other].parts.is_training {
+                self.leave_out_training_state(index, &self.sides[index].parts.model.clone());
             }
+        }
+    }
+
+    /// Drops what one side has outside `holder`. Training state may be left out, but never a weight.
+    fn leave_out_training_state(&mut self, index: usize, holder: &str) {
+        let (other, side) = (self.sides[1 - index].label, &mut self.sides[index]);
+        if !side.parts.is_training {
+            return;
+        }
+        let leaves = &side.contents.leaves;
+        let (inside, outside) = side.unpaired.drain(..).partition(|name| {
+            below(name, holder).is_some() || is_other_weight(name, &leaves[name])
+        });
+        side.unpaired = inside;
+        let keys: IndexSet<_> =
+            outside.iter().map(|name| first_key_outside(name, holder)).collect();
+        if !keys.is_empty() {
+            self.notes.push(format!(
+                "Only the model is compared, since {other} is a bare state dict. Left out of {}: {}.",
+                side.label,
+                first_few(keys)
+            ));
         }
     }
 

@@ -118,7 +118,10 @@ fn is_of_layer(name: &str, array: &Array) -> bool {
 
 /// What the name alone suggests.
 fn component(name: &str, array: &Array) -> Component {
-    let keys: Vec<&str> = name.split(SEPARATORS).collect();
+    let mut keys: Vec<&str> = name.split(SEPARATORS).collect();
+    // DeepSpeed's `mp_rank_00_model_states.pt` is a whole training checkpoint, and not a model.
+    let file = keys[..keys.len() - 1].iter().position(|key| key.ends_with("_model_states"));
+    keys.drain(..file.map_or(0, |at| at + 1));
     let is_bare_optimizer =
         matches!(keys[..], ["state", index, _, ..] if index.parse::<usize>().is_ok());
     if SLOTS.contains(&keys[keys.len() - 1]) || keys.contains(&"param_groups") || is_bare_optimizer
@@ -182,6 +185,9 @@ mod tests {
             ("train_sampler.seed", &scalar, Data),
             ("MixedPrecision.scale", &scalar, Scaler),
             ("optimizerG.step", &scalar, Optimizer),
+            ("step9.mp_rank_00_model_states.lr_scheduler.last_epoch", &scalar, Scheduler),
+            ("mp_rank_00_model_states.global_steps", &scalar, Other),
+            ("mp_rank_00_model_states.module.scale", &scalar, Parameters),
         ] {
             assert_eq!(component(name, array), role, "{name}");
         }

@@ -2,12 +2,12 @@
 
 use crate::Result;
 use crate::checkpoint::roles;
-use crate::compare::{Difference, Gap};
-use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::compare::{Difference, Gap, Side};
+use crate::diagnose::case::{Case, Claim, Occasion, constant, is_fresh};
 use crate::diagnose::observations::claims::observed;
 use crate::diagnose::observations::{Fact, MissingKeys};
 use crate::finding::{Cause, Description, Fix};
-use crate::state::{Component, Name};
+use crate::state::{Array, Component, Name};
 use crate::support::text::count;
 
 impl Cause {
@@ -15,8 +15,8 @@ impl Cause {
         id: "key-prefix",
         title: "a wrapper's prefix keeps the names from matching",
         signature: "Names match once a prefix is dropped. It is a cause, beside \
-            `weights-not-restored`, where a load skipped such keys. In `diff` it is a remark, and \
-            equal values are still `equal`.",
+            `weights-not-restored`, where a load skipped such keys or one of the two models is \
+            freshly initialized. Otherwise it is a remark, and equal values are still `equal`.",
         meaning: "DataParallel and DDP put `module.` before every key, and `torch.compile` puts \
             `_orig_mod.`. A strict load refuses such a checkpoint. With `strict=False` it loads \
             nothing and raises nothing, so training goes on from fresh weights.",
@@ -32,6 +32,9 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    if let Some(claim) = beside_fresh_model(case)? {
+        return Ok(Some(claim));
+    }
     let skipped = match case.occasion {
         Occasion::Load(load) => load.skipped.as_slice(),
         Occasion::Unknown => &[],
@@ -115,6 +118,56 @@ fn best_prefix<'a>(
     let names: Vec<&str> = tensors.iter().map(|tensor| &*tensor.name).collect();
     let (prefix, pairs) = roles::best_prefix(&keys, &names)?;
     Some((prefix, pairs.into_iter().map(|[key, name]| (keys[key], tensors[name])).collect()))
+}
+
+/// A lenient load of prefixed keys leaves the model as it was built. The tensors stay open.
+fn beside_fresh_model(case: &Case) -> Result<Option<Claim>> {
+    let Some(prefix) = case.dropped_prefix else { return Ok(None) };
+    for side in Side::BOTH {
+        let Some(example) = fresh_tensor(case, side)? else { continue };
+        let evidence = format!(
+            "{prefix}. The model of {} is freshly initialized, as `{example}` shows, and the \
+             other is trained. A load with `strict=False` skips such keys and leaves it so.",
+            case.labels[side]
+        );
+        let model = case.open.iter().filter(|tensor| {
+            tensor.component().is_model() && matches!(tensor.gap, Gap::Values { .. })
+        });
+        return Ok(Some(Claim { evidence, tensors: model.cloned().collect() }));
+    }
+    Ok(None)
+}
+
+/// A tensor that has its starting value on `side` only, if no tensor there shows any training.
+/// Statistics, the scales of normalization layers and often biases start at known values.
+fn fresh_tensor(case: &Case, side: Side) -> Result<Option<Name>> {
+    let mut example = None;
+    for (name, array) in &case.pairing.states[side].replicas[0] {
+        let is_vector = array.shape().len() == 1 && array.may_be_weight();
+        let (is_at_start, must_be) = match (name.component(), name.rsplit('.').next()) {
+            (Component::Statistics, _) => (is_fresh(name, array)?, true),
+            (Component::Parameters, Some("weight")) if is_vector => {
+                (constant(array)?.is_some(), true)
+            }
+            (Component::Parameters, Some("bias")) if is_vector => {
+                (constant(array)? == Some(0.0), false)
+            }
+            _ => continue,
+        };
+        if must_be && !is_at_start {
+            return Ok(None);
+        }
+        let other = case.pairing.states[side.other()].replicas[0].get(name);
+        if example.is_none() && is_at_start && other.map(constant).transpose()? == Some(None) {
+            example = Some(name.clone());
+        }
+    }
+    // With the same weights on both sides, only the statistics or the biases were lost.
+    let is_matrix = |array: &Option<&Array>| array.is_some_and(|array| array.shape().len() > 1);
+    let weights_differ = case.open.iter().any(|tensor| {
+        tensor.component() == Component::Parameters && case.arrays(tensor).iter().all(is_matrix)
+    });
+    Ok(example.filter(|_| weights_differ))
 }
 
 #[cfg(test)]

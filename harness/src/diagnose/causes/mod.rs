@@ -1,7 +1,9 @@
 //! One file for each cause, and the order in which their rules are tried.
 
 mod data_position_not_restored;
+mod different_steps;
 mod ema_not_restored;
+mod ema_statistics_stale;
 mod key_prefix;
 mod local_batch_statistics;
 mod loss_weighting;
@@ -15,17 +17,20 @@ mod padded_evaluation;
 mod permuted;
 mod precision_lost;
 mod reduction_order;
+mod renamed;
 mod replica_statistics_differ;
 mod replica_weights_differ;
 mod replicas_averaged;
 mod replicas_mixed;
 mod rng_not_restored;
 mod rounding;
+mod save_not_copied;
 mod scaler_not_restored;
 mod scheduler_not_restored;
 mod shape_mismatch;
 mod statistics_differ;
 mod statistics_not_restored;
+mod statistics_updated_twice;
 mod transposed;
 mod unexplained;
 mod weights_not_restored;
@@ -33,7 +38,9 @@ mod weights_not_restored;
 use std::str::FromStr;
 
 use super::case::{Case, Claim};
+use super::clue::Clue;
 use crate::finding::Cause;
+use crate::state::Tensors;
 use crate::support::text::did_you_mean;
 use crate::{Error, Result};
 
@@ -47,6 +54,8 @@ const RULES: &[(Cause, Rule)] = &[
     (Cause::REPLICA_STATISTICS_DIFFER, replica_statistics_differ::rule),
     (Cause::KEY_PREFIX, key_prefix::rule),
     (Cause::PRECISION_LOST, precision_lost::rule),
+    (Cause::RENAMED, renamed::rule),
+    (Cause::SAVE_NOT_COPIED, save_not_copied::rule),
     (Cause::PERMUTED, permuted::rule),
     (Cause::TRANSPOSED, transposed::rule),
     (Cause::LOCAL_BATCH_STATISTICS, local_batch_statistics::rule),
@@ -55,6 +64,8 @@ const RULES: &[(Cause, Rule)] = &[
     (Cause::ONE_REPLICA_KEPT, one_replica_kept::rule),
     (Cause::REPLICAS_AVERAGED, replicas_averaged::rule),
     (Cause::REPLICAS_MIXED, replicas_mixed::rule),
+    (Cause::STATISTICS_UPDATED_TWICE, statistics_updated_twice::rule),
+    (Cause::EMA_STATISTICS_STALE, ema_statistics_stale::rule),
     (Cause::WEIGHTS_NOT_RESTORED, weights_not_restored::rule),
     (Cause::STATISTICS_NOT_RESTORED, statistics_not_restored::rule),
     (Cause::OPTIMIZER_NOT_RESTORED, optimizer_not_restored::rule),
@@ -64,6 +75,7 @@ const RULES: &[(Cause, Rule)] = &[
     (Cause::RNG_NOT_RESTORED, rng_not_restored::rule),
     (Cause::DATA_POSITION_NOT_RESTORED, data_position_not_restored::rule),
     (Cause::MODE_NOT_RESTORED, mode_not_restored::rule),
+    (Cause::DIFFERENT_STEPS, different_steps::rule),
     (Cause::MISSING_TENSORS, missing_tensors::rule),
     (Cause::SHAPE_MISMATCH, shape_mismatch::rule),
     (Cause::REDUCTION_ORDER, reduction_order::rule),
@@ -71,6 +83,17 @@ const RULES: &[(Cause, Rule)] = &[
     (Cause::STATISTICS_DIFFER, statistics_differ::rule),
     (Cause::NONDETERMINISTIC, nondeterministic::rule),
     (Cause::UNEXPLAINED, unexplained::rule),
+];
+
+/// Looks for a cause's signs in one checkpoint, with nothing to compare it with.
+type Look = fn(&Tensors) -> Result<Option<Clue>>;
+
+pub(super) const CLUES: &[(Cause, Look)] = &[
+    (Cause::PRECISION_LOST, precision_lost::clue),
+    (Cause::EMA_STATISTICS_STALE, ema_statistics_stale::clue),
+    (Cause::SAVE_NOT_COPIED, save_not_copied::clue),
+    (Cause::DIFFERENT_STEPS, different_steps::clue),
+    (Cause::MISSING_TENSORS, missing_tensors::clue),
 ];
 
 impl Case<'_> {

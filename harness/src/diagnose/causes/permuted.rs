@@ -1,20 +1,20 @@
 //! The right values are under the wrong names.
 
-use crate::Result;
-use crate::compare::{Difference, Values};
-use crate::diagnose::case::{Case, Claim, constant, owner};
-use crate::finding::{Cause, Description, Fix};
-use crate::state::{Array, Component};
-use crate::support::text::count;
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::Result;
+use crate::diagnose::case::{Case, Claim, Occasion, constant, owner};
+use crate::diagnose::counters::different_steps;
+use crate::diagnose::moves::moves;
+use crate::finding::{Cause, Description, Fix};
+use crate::support::text::count;
 
 impl Cause {
     pub(crate) const PERMUTED: Self = Self::new(&Description {
         id: "permuted",
         title: "the right values are under the wrong names",
         signature: "Tensors hold, bit for bit, what the other side holds under different names. \
-            Constant tensors do not count as evidence.",
+            Constant tensors, texts and Python's numbers do not count as evidence.",
         meaning: "Something matched tensors by position and not by name. An optimizer's \
             `load_state_dict` does this: if two parameters of the same shape swap places, each \
             silently gets the other's state. So does code that sorts per-layer files as text, \
@@ -33,7 +33,13 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     if !case.may_be_converted() || case.open.is_empty() || case.all.len() < 2 {
         return Ok(None);
     }
-    let moves = moves(case)?;
+    let moves = moves(case, &case.open, case.all)?;
+    let mut moves: Vec<_> = moves.into_iter().map(|one| (one.to, one.from)).collect();
+    // A later checkpoint may keep earlier weights, such as the best ones. Only an exchange counts.
+    if matches!(case.occasion, Occasion::Unknown) && different_steps(case)?.is_some() {
+        let filled: HashSet<_> = moves.iter().map(|(to, _)| &to.name).collect();
+        moves.retain(|(_, from)| filled.contains(&from.name));
+    }
     if moves.is_empty() {
         return Ok(None);
     }
@@ -68,48 +74,4 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         .flatten()
         .collect();
     Ok(Some(Claim { evidence, tensors: case.take(|tensor| moved.contains(&tensor.name)) }))
-}
-
-/// Pairs each open tensor of the subject with a differently named, equal tensor of the reference.
-fn moves<'a>(case: &'a Case) -> Result<Vec<(&'a Difference, &'a Difference)>> {
-    let mut sources: HashMap<u64, Vec<(&Difference, &Array)>> = HashMap::new();
-    for difference in case.all {
-        if let [_, Some(array)] = case.arrays(difference) {
-            let key = fingerprint(case, difference.component(), array)?;
-            sources.entry(key).or_default().push((difference, array));
-        }
-    }
-    let mut moves = Vec::new();
-    for difference in &case.open {
-        let [Some(array), _] = case.arrays(difference) else { continue };
-        let Some(sources) = sources.get(&fingerprint(case, difference.component(), array)?) else {
-            continue;
-        };
-        let mut others = sources.iter().filter(|(from, _)| from.name != difference.name).peekable();
-        if others.peek().is_none() || constant(array)?.is_some() {
-            continue;
-        }
-        for (from, source) in others {
-            if case.same_values(array, source)? {
-                moves.push((difference, *from));
-                break;
-            }
-        }
-    }
-    Ok(moves)
-}
-
-/// A hash of an array's shape and first values, so that few pairs are read in full. It includes the
-/// component, since an EMA that equals the model is a different fault.
-fn fingerprint(case: &Case, component: Component, array: &Array) -> Result<u64> {
-    let mut hasher = DefaultHasher::new();
-    (component.is_model() || component == Component::Other, array.shape()).hash(&mut hasher);
-    (component == Component::Ema).hash(&mut hasher);
-    for &value in Values::of(array)?.next_block()? {
-        let value = case.narrow(value);
-        if !value.is_nan() {
-            value.to_bits().hash(&mut hasher);
-        }
-    }
-    Ok(hasher.finish())
 }

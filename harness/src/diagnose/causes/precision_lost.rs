@@ -1,17 +1,22 @@
 //! The values were cast to a lower precision.
 
+use rayon::prelude::*;
+
 use crate::Result;
-use crate::compare::{Difference, Gap, Side, all_blocks, same};
+use crate::compare::{Difference, Gap, Side, all_blocks, same, tolerance};
 use crate::diagnose::case::{Case, Claim, is_distinctive, round};
+use crate::diagnose::clue::Clue;
+use crate::diagnose::counters::number;
 use crate::finding::{Cause, Description, Fix, wording};
-use crate::state::{Array, DType, Float8};
-use crate::support::text::fraction;
+use crate::state::{Array, DType, Float8, Tensors};
+use crate::support::text::{count, fraction};
 
 impl Cause {
     pub(crate) const PRECISION_LOST: Self = Self::new(&Description {
         id: "precision-lost",
         title: "the values were cast to a lower precision",
-        signature: "One side equals the other rounded to a lower-precision type, bit for bit.",
+        signature: "One side equals the other rounded to a lower-precision type, bit for bit. In \
+            `inspect`, Adam's second moment is 0 where its first moment is not.",
         meaning: "Of the 24 bits that f32 has for each value, a checkpoint in f16 keeps 11, and \
             one in bf16 keeps 8. The model still evaluates almost as before, so this is easy to \
             miss, but the run does not continue exactly. In f16, small optimizer moments become \
@@ -112,4 +117,53 @@ fn rounded(case: &Case, side: Side, dtype: DType) -> Result<Vec<Difference>> {
         found.push(difference.clone());
     }
     Ok(if proof >= 2 { found } else { Vec::new() })
+}
+
+/// Adam's two moments come from the same gradients, so the second is 0 only where the first is.
+pub fn clue(tensors: &Tensors) -> Result<Option<Clue>> {
+    if second_moment_decays_first(tensors)? {
+        return Ok(None);
+    }
+    let moments = tensors.iter().filter_map(|(name, second)| {
+        let first = tensors.get(format!("{}exp_avg", name.strip_suffix("exp_avg_sq")?).as_str())?;
+        let are_floats = first.dtype().is_float() && second.dtype().is_float();
+        (are_floats && first.shape() == second.shape()).then_some((name, first, second))
+    });
+    let counts = Vec::from_iter(moments).into_par_iter().map(|(name, first, second)| {
+        let mut lost = 0;
+        all_blocks(first, second, |first, second| {
+            let is_lost = |&(first, second): &(&f64, &f64)| {
+                *second == 0.0 && first.abs() > tolerance::MAX_WITHOUT_SQUARE
+            };
+            lost += first.iter().zip(second).filter(is_lost).count();
+            true
+        })?;
+        Ok((name, lost))
+    });
+    let mut counts = counts.collect::<Result<Vec<(_, usize)>>>()?;
+    counts.retain(|&(_, lost)| lost > 0);
+    let Some((example, _)) = counts.first() else { return Ok(None) };
+    let evidence = format!(
+        "Adam's second moment is 0 where its first moment is not, in {} of {}, such as \
+         `{example}`. f16 does that to small values. The next update there is divided by little \
+         more than `eps`, and can be far too large.",
+        count(counts.iter().map(|(_, lost)| lost).sum(), "value"),
+        count(counts.len(), "tensor")
+    );
+    let tensors = counts.into_iter().map(|(name, _)| name.clone()).collect();
+    Ok(Some(Clue { evidence, tensors, fault: Some("0 where `exp_avg` is not") }))
+}
+
+/// With unusual `betas`, the second moment of an unused weight can reach 0 before the first does.
+fn second_moment_decays_first(tensors: &Tensors) -> Result<bool> {
+    for (name, first) in tensors.iter().filter(|(name, _)| name.contains("param_groups.")) {
+        let Some(group) = name.strip_suffix("betas.0") else { continue };
+        if let Some(second) = tensors.get(format!("{group}betas.1").as_str())
+            && let (Some(first), Some(second)) = (number(first)?, number(second)?)
+            && second <= first * first
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

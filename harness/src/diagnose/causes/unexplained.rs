@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::compare::{Difference, Gap, Side};
 use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::diagnose::counters::doubled_hint;
 use crate::diagnose::observations::claims::{final_state, reset_counters};
 use crate::diagnose::passes::Passes;
 use crate::diagnose::replicas::side_without_all_reduce;
@@ -49,6 +50,9 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
             case.describe_worst(&tensors)
         ),
     };
+    if let (Occasion::Unknown, Some(hint)) = (case.occasion, doubled_hint(case, &tensors)) {
+        evidence += &format!(" {hint}");
+    }
     if matches!(case.occasion, Occasion::Unknown) && case.all.iter().all(is_record) {
         evidence += " Only such records differ, and no part of the training state; `--except` leaves them out.";
     }
