@@ -1,69 +1,89 @@
-"""What the probe of `replicheck resume` adds to a training step, in CPU time on one thread.
+"""What `replicheck check` costs a training script. It needs Linux, and PyTorch in this Python.
 
-usage: probe.py REPLICHECK, on a Python that has PyTorch.
+- The probe's share of a step, and `check --skip crash` against the plain run, on a transformer.
+- The runs that `crash` adds, and memory and time at ten times the steps, on a tiny model.
 """
 
 from __future__ import annotations
 
-import os
-import statistics
+import argparse
+import json
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import torch
-from torch import nn
-
-MODELS = ("perceptron", "transformer")
-STEPS, ROUNDS = 40, 3
+SCRIPT = str(Path(__file__).with_name("probe_training.py"))
 
 
-def build(name: str) -> tuple[nn.Module, torch.Tensor]:
-    """About 10 million parameters. Small batches leave the probe the largest share."""
-    if name == "perceptron":
-        return nn.Sequential(*(nn.Linear(1000, 1000) for _ in range(10))), torch.randn(16, 1000)
-    layers = (nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True) for _ in range(13))
-    return nn.Sequential(*layers), torch.randn(2, 16, 256)
+@dataclass
+class Measurement:
+    seconds: float
+    # The peak of the process that was started: replicheck, without its runs.
+    megabytes: float
+    runs: int
+    # What the first run wrote at its end.
+    first: dict[str, Any]
 
 
-def train(name: str, out: str, result: str) -> None:
-    """It saves nothing, so `resume` makes only the straight run."""
-    torch.set_num_threads(1)
-    model, batch = build(name)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
-    times = []
-    for _ in range(STEPS):
-        start = time.process_time()
-        optimizer.zero_grad()
-        model(batch).square().mean().backward()
-        optimizer.step()
-        times.append(time.process_time() - start)
-    Path(result).write_text(str(statistics.median(times)))
-
-
-def measure(launcher: list[str], name: str) -> float:
+def measure(launcher: list[str], *settings: str) -> Measurement:
+    """A check must pass, since a fault makes it search with more runs."""
     with tempfile.TemporaryDirectory() as folder:
-        result = os.path.join(folder, "result")
-        command = [*launcher, sys.executable, __file__, name, "{out}", result]
-        subprocess.run(command, stdout=subprocess.DEVNULL, check=not launcher)
-        return float(Path(result).read_text())
+        log = Path(folder, "log")
+        out = "{out}" if launcher else folder
+        start, peak = time.perf_counter(), 0.0
+        command = [*launcher, sys.executable, SCRIPT, out, str(log), *settings]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None:
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peak = max([peak, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+                time.sleep(0.02)
+        seconds = time.perf_counter() - start
+        if process.returncode:
+            sys.exit(f"this exited with {process.returncode}: {' '.join(command)}")
+        lines = [json.loads(line) for line in log.read_text().splitlines()]
+    return Measurement(seconds, peak / 1024, lines.count({}), next(filter(None, lines)))
 
 
-def main(replicheck: str) -> None:
-    launcher = [replicheck, "resume", "--checkpoint", "{out}/none", "--"]
-    for name in MODELS:
-        rounds = [(measure([], name), measure(launcher, name)) for _ in range(ROUNDS)]
-        plain, probed = (min(times) for times in zip(*rounds))
-        overhead = probed / plain - 1
-        print(f"{name}: {plain * 1e3:.1f} ms, probed {probed * 1e3:.1f} ms, {overhead:+.1%}")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("replicheck")
+    parser.add_argument("--short", action="store_true", help="about two minutes, instead of six")
+    args = parser.parse_args()
+    seconds, steps = (12, 200) if args.short else (60, 1000)
+
+    def check(*flags: str) -> list[str]:
+        return [args.replicheck, "check", "--checkpoint", "{out}/step-*.pt", *flags, "--"]
+
+    trial = measure([], "--transformer", "--steps=8", "--save-every=100")
+    quarter = round(seconds / trial.first["step"] / 4)
+    settings = ["--transformer", f"--steps={4 * quarter}", f"--save-every={quarter}"]
+    plain, checked = measure([], *settings), measure(check("--skip", "crash"), *settings)
+    before, after = plain.first["step"], checked.first["step"]
+    print(
+        f"a step in CPU time: {before * 1e3:.1f} ms, with the probe {after * 1e3:.1f} ms, "
+        f"{after / before - 1:+.1%}"
+    )
+    print(
+        f"{4 * quarter} steps: {plain.seconds:.1f} s, check --skip crash {checked.seconds:.1f} s "
+        f"in {checked.runs} runs, {checked.seconds / plain.seconds:.2f} times"
+    )
+
+    crash = measure(check("--only", "crash"), "--steps=20", "--save-every=5")
+    print(f"crash adds {crash.runs - 1} runs to the straight one")
+
+    for count in (steps, 10 * steps):
+        run = measure(check("--skip", "crash"), f"--steps={count}", "--save-every=50")
+        print(
+            f"{count} steps of the tiny model: check {run.seconds:.1f} s, "
+            f"a step {run.first['step'] * 1e3:.2f} ms, replicheck {run.megabytes:.0f} MB, "
+            f"the script {run.first['megabytes']:.0f} MB"
+        )
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 4:
-        train(*sys.argv[1:])
-    elif len(sys.argv) == 2:
-        main(sys.argv[1])
-    else:
-        sys.exit(__doc__)
+    main()

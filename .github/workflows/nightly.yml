@@ -51,15 +51,34 @@ jobs:
   # The `resume` cases that .ci/run leaves out, on the newest releases of their packages.
   trainers:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
-      - run: pip install --quiet torch numpy lightning 'transformers[torch]'
+      - run: pip install --quiet torch numpy lightning 'transformers[torch]' accelerate peft deepspeed
       - run: TORCH_PYTHON=$(command -v python) cargo test --locked --test resume -- --ignored
+
+  # The probe runs in the user's Python. Its own tests run on an old and a middle version too.
+  versions:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { python: "3.9", packages: "torch==2.0.* numpy==1.*" }
+          - { python: "3.12", packages: "torch==2.5.* numpy" }
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
+      - run: pip install --quiet ${{ matrix.packages }}
+      - run: TORCH_PYTHON=$(command -v python) cargo test --locked --test resume probe
 
   fuzz:
     runs-on: ubuntu-24.04

@@ -18,6 +18,8 @@ from .watched import Watched
 
 _SCHEDULERS = (lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau)
 _AVERAGE = re.compile(r"(^|[._])(ema|swa|shadows?|polyak|avg|average[ds]?)($|[._\d])", re.I)
+# DeepSpeed's optimizers that give each rank a part of the float32 weights and of their state.
+_ZERO = ("deepspeed.runtime.zero.stage", "deepspeed.runtime.bf16_optimizer")
 _WRAPPING = re.compile(r"\.(module|_orig_mod)(?=\.|$)")
 
 
@@ -53,6 +55,10 @@ class Discovery:
         trained = {id(value) for _, thing in optimizers for value in watched.optimized(thing)}
         fresh += _modules(found, trained)
         fresh += _loose_tensors(found, trained, [entry.get() for entry in fresh[len(optimizers) :]])
+        if any(_is_from(thing, _ZERO) for _, thing in found):
+            for entry in fresh:
+                if entry.kind in ("optimizer", "parameter"):
+                    entry.traits.append("sharded")
         fresh += _others(found)
         # A dictionary that the script has replaced may live on in its last checkpoint.
         kept = [(None if e.kind == "shadow" else self.entry(e.get()), e) for e in fresh]
@@ -91,6 +97,10 @@ class Discovery:
 def _instances(found: list[tuple[str, Any]], kinds: Any) -> list[tuple[str, Any]]:
     # `isinstance` would ask a proxy for its class, and so run the script's code.
     return [(name, thing) for name, thing in found if issubclass(type(thing), kinds)]
+
+
+def _is_from(thing: Any, modules: str | tuple[str, ...]) -> bool:
+    return str(type(thing).__module__).startswith(modules)
 
 
 def _innermost(optimizers: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
@@ -132,7 +142,9 @@ def _modules(found: list[tuple[str, Any]], trained: set[int]) -> list[Watched]:
         if id(module) in parts or not (values or list(module.buffers())):
             continue
         entry = Watched(name, "model", module)
-        if any(id(value) in trained if trained else value.requires_grad for value in values):
+        # DeepSpeed's optimizer holds copies of the parameters.
+        is_known = trained and not _is_from(module, "deepspeed.")
+        if any(id(value) in trained if is_known else value.requires_grad for value in values):
             entry.traits.append("trained")
         if any(id(part) in broadcast for part in module.modules()):
             entry.traits.append("broadcast")
@@ -184,9 +196,14 @@ def _others(found: list[tuple[str, Any]]) -> list[Watched]:
     scalers = _instances(found, watched.SCALER)
     entries += [Watched(name, "scaler", thing) for name, thing in scalers if thing.is_enabled()]
     data_sources = _instances(found, (Sampler, DataLoader))
-    entries += [
-        Watched(name, "sampler", thing) for name, thing in _instances(data_sources, Sampler)
-    ]
+    # Of those deep in a library, one of each class is enough: a sampler is only listed.
+    samplers = {
+        type(thing) if "._" in name or name.count(".") > 1 else name: Watched(
+            name, "sampler", thing
+        )
+        for name, thing in _instances(data_sources, Sampler)
+    }
+    entries += samplers.values()
     shuffling = {
         id(value) for _, thing in data_sources for value in walk.attributes(thing).values()
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Callable, Generic, TypeVar, cast
+from typing import Any, Callable, Generic, NamedTuple, TypeVar, cast
 
 import torch
 
@@ -36,7 +36,13 @@ class Later(Generic[T]):
         return self
 
 
-_waiting: list[tuple[Later[Any], Sequence[Any], Callable[[list[Any]], Any]]] = []
+class _Waiting(NamedTuple):
+    value: Later[Any]
+    tensors: Sequence[Any]
+    convert: Callable[[list[Any]], Any]
+
+
+_waiting: list[_Waiting] = []
 
 
 def ready(value: T) -> Later[T]:
@@ -74,8 +80,13 @@ def forget() -> None:
 
 def read_all() -> None:
     """With one copy from each device."""
-    waiting = _waiting.copy()
-    _waiting.clear()
+    try:
+        _read(_waiting.copy())
+    finally:
+        _waiting.clear()
+
+
+def _read(waiting: list[_Waiting]) -> None:
     by_device: dict[Any, list[Any]] = {}
     for _, tensors, _ in waiting:
         for tensor in tensors:
@@ -104,5 +115,5 @@ def _wait(tensors: Sequence[Any], convert: Callable[[list[Any]], T]) -> Later[T]
     if len(_waiting) >= MAX_WAITING:
         read_all()
     value: Later[T] = Later()
-    _waiting.append((value, tensors, convert))
+    _waiting.append(_Waiting(value, tensors, convert))
     return value

@@ -40,6 +40,11 @@ def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
+def whole_digest(tensor: Any) -> str:
+    """Of a small contiguous tensor on the CPU."""
+    return hashlib.sha256(_memory(tensor)).hexdigest()[:16]
+
+
 def digest(values: Iterable[Any], sample: int = SAMPLE) -> str:
     """It waits for the device, so it is not for use at every step."""
     return digest_later(values, sample).get()
@@ -68,27 +73,25 @@ def digest_later(values: Iterable[Any], sample: int = SAMPLE) -> Later[str]:
 
 def sampled(tensor: Any, sample: int) -> Any:
     """About `sample` elements, the same ones in any memory format. No others are copied."""
-    # This runs for every tensor at every step, and most need none of `dense`.
-    is_plain = type(tensor) in _PLAIN and tensor.dtype in _PLAIN_DTYPES
-    if not (is_plain and tensor.layout is torch.strided and _has_memory(tensor)):
-        tensor = dense(tensor)
+    # This runs for every tensor at every step, and most need nothing of `dense`.
+    if type(tensor) in _PLAIN and tensor.dtype in _PLAIN_DTYPES:
+        try:
+            if tensor.data_ptr() and "ds_tensor" not in tensor.__dict__:
+                return _spaced(tensor, sample)
+        except RuntimeError:
+            pass
+    return _spaced(dense(tensor), sample)
+
+
+def _spaced(tensor: Any, sample: int) -> Any:
     size = tensor.numel()
     # An odd stride does not stay in one column.
     stride = 1 if size <= sample else size // sample | 1
     if tensor.is_contiguous():
         return tensor.as_strided((-(-size // stride),), (stride,))
-    if stride == 1:
-        return tensor.reshape(-1)
     places = torch.arange(0, size, stride, device=tensor.device)
     # `take` does not know every floating-point type.
     return tensor.view(_INTEGERS[tensor.element_size()]).take(places).view(tensor.dtype)
-
-
-def _has_memory(tensor: Any) -> bool:
-    """Not so for a parameter that FSDP has freed, or that ZeRO-3 has put elsewhere."""
-    if tensor.is_nested or tensor.is_meta or "ds_tensor" in tensor.__dict__:
-        return False
-    return bool(tensor.untyped_storage().nbytes())
 
 
 def number_later(tensor: Any) -> Later[float]:

@@ -11,7 +11,7 @@ from typing import Any, Callable
 import torch
 
 from .reads import Later, combined
-from .values import describe_later, digest, digest_later, leaves, text_digest
+from .values import describe_later, digest_later, leaves, text_digest, whole_digest
 
 SCALER = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
 # Those of a scheduler's private attributes that are not caches or counts of calls.
@@ -85,7 +85,9 @@ def mode(module: Any) -> str:
 
 
 def optimized(optimizer: Any) -> list[Any]:
-    return [value for group in optimizer.param_groups for value in group["params"]]
+    listed = [value for group in optimizer.param_groups for value in group["params"]]
+    # ZeRO-3 lists them only during a step.
+    return listed or [key for key in optimizer.state if isinstance(key, torch.Tensor)]
 
 
 def optimizer_state(optimizer: Any, names: dict[int, str]) -> Iterator[tuple[str, Any]]:
@@ -153,14 +155,15 @@ def scale(scaler: Any) -> Any:
 
 def generator_digest(generator: Any) -> str:
     if isinstance(generator, torch.Generator):
-        return digest([generator.get_state()], sample=sys.maxsize)
+        return whole_digest(generator.get_state())
     if isinstance(generator, random.Random):
-        return text_digest(repr(random.Random.getstate(generator)))
+        _, words, gauss = random.Random.getstate(generator)
+        return text_digest(f"{hash(words)} {gauss}")
     if hasattr(generator, "bit_generator"):
         state = generator.bit_generator.state
     else:
         state = generator.get_state(legacy=False)
-    return digest(value for _, value in leaves(state))
+    return text_digest(" ".join(str(value) for _, value in leaves(state)))
 
 
 def global_generators() -> dict[str, Any]:

@@ -30,7 +30,7 @@ files = glob.glob(os.path.join(glob.escape(out), "step*.pt"))
 if files and "never-loads" not in variants:
     by_time = None if "sorted-as-text" in variants else os.path.getmtime
     saved = torch.load(max(files, key=by_time))
-    model.load_state_dict(saved["model"], assign="assign" in variants)
+    model.load_state_dict(saved["model"], **({"assign": True} if "assign" in variants else {}))
     if opt and "no-optimizer" not in variants:
         opt.load_state_dict(saved["opt"])
     if opt and "elsewhere" in variants:
