@@ -17,7 +17,7 @@ SEEDS = {
     "pickle": ["*.pkl"],
     "safetensors": ["*/*.safetensors", "../expected/dtypes.*"],
     "torch_legacy": ["*_legacy.pt"],
-    "torch_pickle": ["*.pt", "*.ckpt"],
+    "torch_pickle": ["*.pt", "*.ckpt", "shards/*/rank1.pt"],
     "torch_tar": ["oldest.pt"],
     "zip": ["*.npz", "bare.pt", "big_endian.pt", "scripted.pt", "zip64.pt"],
 }
@@ -32,7 +32,7 @@ def seed(target: str) -> None:
         elif zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 pickle = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
-                (corpus / path.name).write_bytes(archive.read(pickle))
+                (corpus / f"{path.parent.name}-{path.name}").write_bytes(archive.read(pickle))
 
 
 def survives(target: str, seconds: int) -> bool:

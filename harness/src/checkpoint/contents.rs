@@ -27,6 +27,8 @@ pub struct Contents {
     pub is_from_safetensors: bool,
     /// Whether a scenario saved it, so that the names are a job's already.
     pub is_job: bool,
+    /// Whether it is one rank of a model whose shards were put together.
+    pub is_merged: bool,
     /// Every file that was read, the one that was named first.
     pub files: Vec<PathBuf>,
     /// Sentences that say what was chosen or not read.

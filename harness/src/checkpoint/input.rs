@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::contents::{Contents, first_few};
-use super::{folders, locate, roles};
+use super::{folders, locate, roles, shards};
 use crate::state::{State, Tensors};
 use crate::{Error, Result};
 
@@ -101,5 +101,6 @@ pub(super) fn read_replicas(argument: &Path) -> Result<Vec<Contents>> {
         Some(paths) => folders::read_all(&paths)?,
         None => folders::read(argument)?,
     };
+    let files = shards::finish(files, argument.is_file())?;
     Ok(files.into_iter().flat_map(Contents::split_replicas).collect())
 }

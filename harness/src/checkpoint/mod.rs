@@ -12,6 +12,7 @@ mod input;
 mod locate;
 mod pickle;
 pub mod roles;
+mod shards;
 
 pub use align::{Rename, align, align_with, propose};
 pub use bytes::is_tied;

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use crate::checkpoint::Input;
 use crate::checkpoint::{self, CONVERTED, first_few, is_written_as_tensor};
+use crate::compare::identical;
+use crate::state::Array;
 use crate::support::atomic;
 use crate::{Error, Progress, Result};
 
@@ -32,7 +34,9 @@ pub fn convert(
     check_overwrite(output, checkpoint.as_ref(), &input)?;
     let first = &input.replicas[0];
     let mut metadata = first.metadata.clone();
-    let leaves = if input.replicas.len() > 1 || first.is_job {
+    let leaves = if first.is_merged {
+        as_one_model(&input)?
+    } else if input.replicas.len() > 1 || first.is_job {
         metadata.extend((!first.is_job).then(|| (CONVERTED.into(), "replicas".into())));
         checkpoint::joined(&input.state(|name| Some(name.into())))
     } else {
@@ -51,6 +55,21 @@ pub fn convert(
     }
     let tensors = leaves.iter().filter(|(_, array)| is_written_as_tensor(array)).count();
     Ok(Converted { tensors, values: leaves.len() - tensors, notes })
+}
+
+/// Rank 0's leaves, and below `rank1` and so on whatever another rank holds that is different.
+fn as_one_model(input: &Input) -> Result<Vec<(String, Array)>> {
+    let (first, mut leaves) = (&input.replicas[0].leaves, Vec::new());
+    for (rank, contents) in input.replicas.iter().enumerate() {
+        for (name, array) in &contents.leaves {
+            if rank == 0 {
+                leaves.push((name.to_string(), array.clone()));
+            } else if !first.get(name).map_or(Ok(false), |known| identical(known, array))? {
+                leaves.push((format!("rank{rank}.{name}"), array.clone()));
+            }
+        }
+    }
+    Ok(leaves)
 }
 
 fn check_overwrite(output: &Path, argument: &Path, input: &Input) -> Result<()> {

@@ -35,7 +35,7 @@ fn convert_gives_the_bits_that_the_frameworks_read() {
 #[test]
 fn every_fixture_equals_its_conversion() {
     let folder = Folder::new();
-    for name in names_in(&fixture("")) {
+    for name in names_in(&fixture("")).into_iter().filter(|name| name != "shards") {
         let written = folder.run(&format!("convert @{name} out.safetensors")).passes().json.clone();
         let leaves = written["tensors"].as_u64().unwrap() + written["values"].as_u64().unwrap();
         folder.run(&format!("diff @{name} out.safetensors")).is_equal_in(leaves as usize);

@@ -15,6 +15,7 @@ mod mutations;
 mod pickled;
 mod renames;
 mod roles;
+mod shards;
 mod summary;
 mod support;
 mod values;

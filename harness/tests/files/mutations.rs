@@ -49,7 +49,9 @@ fn assert_mixed(verdicts: &[Option<bool>]) {
 #[test]
 fn any_file_of_any_fixture() {
     let mut verdicts = Vec::new();
-    for name in names_in(&fixture("")) {
+    let sharded = ["fsdp_and_tp", "mixed", "no_collectives", "safetensors", "sharded_tensor"];
+    let others = names_in(&fixture("")).into_iter().filter(|name| name != "shards");
+    for name in others.chain(sharded.map(|name| format!("shards/{name}"))) {
         let is_folder = fixture(&name).is_dir();
         let files = if is_folder { names_in(&fixture(&name)) } else { vec![String::new()] };
         for seed in 0..ROUNDS {

@@ -3,13 +3,17 @@
 mod archive;
 mod blob;
 mod pieces;
+mod shard;
 mod span;
+mod splits;
 mod view;
 
 pub use archive::Archive;
 pub use blob::{Blob, is_tied};
-pub use pieces::{Piece, assemble};
+pub use pieces::{Flaw, Piece, Region, assemble, region_at, shape_of};
+pub use shard::{Layout, Shard, concatenate, saved_type};
 pub use span::{Cursor, Span};
+pub use splits::{Split, region_of};
 pub use view::View;
 
 use std::io::{self, Read};

@@ -1,86 +1,122 @@
-//! An array that was saved as boxes of elements, each on its own.
+//! An array that was saved in pieces, each on its own.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::io::{BufReader, Read};
-use std::sync::OnceLock;
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
-use super::{Span, blocks};
-use crate::Result;
+use super::blocks;
 use crate::state::{Array, Element, Storage};
+use crate::{Error, Result};
 
 const BLOCK: usize = 1 << 18;
-const BAD_SHARDS: &str = "has shards that are missing, overlap or lie outside it";
+const OVERLAP: &str = "has shards that overlap or lie outside it";
 
+/// The indices that a piece has along each axis, in rising order. Only a strided shard has more than
+/// one range on an axis.
+pub type Region = Vec<Vec<Range<usize>>>;
+
+#[derive(Clone)]
 pub struct Piece {
-    pub offsets: Vec<usize>,
-    pub shape: Vec<usize>,
-    pub saved: Span,
+    pub region: Region,
+    pub array: Array,
 }
 
-/// The array that `pieces`, none of them empty, tile, or why they do not. `load` reads a piece
-/// once it is needed.
+/// The box of this shape that begins at `offsets`.
+pub fn region_at(offsets: &[usize], shape: &[usize]) -> Option<Region> {
+    let range = |(&start, &length): (&usize, &usize)| Some(start..start.checked_add(length)?);
+    let axes = offsets.iter().zip(shape).map(|axis| Some(Vec::from([range(axis)?])));
+    axes.collect::<Option<_>>().filter(|_| offsets.len() == shape.len())
+}
+
+pub fn shape_of(region: &Region) -> Vec<usize> {
+    region.iter().map(|ranges| ranges.iter().map(Range::len).sum()).collect()
+}
+
+/// Why some pieces are not an array.
+pub enum Flaw {
+    /// So many elements are in no piece.
+    Missing(u64),
+    Other(String),
+}
+
+/// The array that `pieces`, none of them empty, tile. Errors in reading it name `file`.
 pub fn assemble(
+    file: &Path,
     name: &str,
     element: Element,
     shape: &[usize],
     pieces: Vec<Piece>,
-    load: fn(&Span) -> Result<Array>,
-) -> std::result::Result<Array, String> {
+) -> std::result::Result<Array, Flaw> {
     let len = element.dtype().bytes_in(&element.held_shape(shape));
-    let len = len.ok_or_else(|| format!("has the impossible size {shape:?}"))?;
-    let covered = pieces.iter().try_fold(0_u64, |covered, piece| {
-        let mut axes = piece.offsets.iter().zip(&piece.shape).zip(shape);
-        let fits = [piece.offsets.len(), piece.shape.len()] == [shape.len(); 2]
-            && axes.all(|((offset, &length), &whole)| offset.saturating_add(length) <= whole);
-        let len = fits.then(|| piece.shape.iter().product::<usize>() * element.size())?;
-        covered.checked_add(len as u64)
+    let len = len.ok_or_else(|| Flaw::Other(format!("has the impossible size {shape:?}")))?;
+    let covered = pieces.iter().try_fold(0_u64, |covered, Piece { region, array }| {
+        let mut axes = region.iter().zip(shape);
+        let fits = region.len() == shape.len()
+            && axes.all(|(ranges, &whole)| ranges.iter().all(|range| range.end <= whole))
+            && array.dtype() == element.dtype()
+            && array.shape() == element.held_shape(&shape_of(region));
+        covered.checked_add(fits.then(|| array.byte_len())? as u64)
     });
-    if covered != Some(len) {
-        return Err(BAD_SHARDS.into());
+    match covered.and_then(|covered| len.checked_sub(covered)) {
+        None => Err(Flaw::Other(OVERLAP.into())),
+        Some(0) if pieces.len() == 1 => Ok(pieces[0].array.clone()),
+        Some(0) => {
+            let (file, name, size) = (file.into(), name.into(), element.size());
+            Ok(element.array(shape, Tiled { file, name, size, shape: shape.into(), pieces }))
+        }
+        Some(bytes) => Err(Flaw::Missing(bytes / element.size() as u64)),
     }
-    let pieces = pieces.into_iter().map(|piece| (piece, OnceLock::new())).collect();
-    let storage = Tiled { name: name.into(), element, shape: shape.into(), pieces, load };
-    Ok(element.array(shape, storage))
 }
 
 struct Tiled {
+    file: PathBuf,
     name: String,
-    element: Element,
+    /// Bytes in an element.
+    size: usize,
     shape: Vec<usize>,
-    pieces: Vec<(Piece, OnceLock<Result<Array>>)>,
-    load: fn(&Span) -> Result<Array>,
+    pieces: Vec<Piece>,
 }
 
 impl Tiled {
-    fn piece(&self, index: usize) -> Result<&Array> {
-        let (piece, loaded) = &self.pieces[index];
-        let array =
-            loaded.get_or_init(|| (self.load)(&piece.saved)).as_ref().map_err(Clone::clone)?;
-        let expected = (self.element.dtype(), self.element.held_shape(&piece.shape));
-        if (array.dtype(), array.shape().to_vec()) != expected {
-            let reason = format!("a shard of `{}` is {array:?}, unlike its metadata", self.name);
-            return Err(piece.saved.error(reason));
-        }
-        Ok(array)
-    }
-
     fn reader(&self, index: usize) -> Result<impl Read> {
-        Ok(BufReader::with_capacity(1 << 14, self.piece(index)?.open()?))
+        Ok(BufReader::with_capacity(1 << 14, self.pieces[index].array.open()?))
     }
 
     /// Where in the whole array a piece's element number `done` lies, and how many elements from
     /// it on are neighbours there too. None once the piece is used up.
     fn run(&self, index: usize, done: usize) -> Option<(usize, usize)> {
-        let Piece { offsets, shape, .. } = &self.pieces[index].0;
-        let (mut rest, mut position, mut stride, mut run) = (done, 0, 1, 1);
-        for axis in (0..shape.len()).rev() {
-            position += (offsets[axis] + rest % shape[axis]) * stride;
-            run *= if run == stride { shape[axis] } else { 1 };
-            (rest, stride) = (rest / shape[axis], stride * self.shape[axis]);
+        let Piece { region, array } = &self.pieces[index];
+        let (mut rest, mut position, mut stride) = (done, 0, 1);
+        let (mut run, mut has_whole_axes) = (1, true);
+        for axis in (0..region.len()).rev() {
+            let length = array.shape()[axis];
+            let indices = from_index(&region[axis], rest % length)?;
+            position += indices.start * stride;
+            if has_whole_axes {
+                run += (indices.len() - 1) * stride;
+                has_whole_axes = length == self.shape[axis];
+            }
+            (rest, stride) = (rest / length, stride * self.shape[axis]);
         }
-        (rest == 0).then(|| (position, run - done % run))
+        (rest == 0).then_some((position, run))
     }
+
+    fn unreadable(&self, error: io::Error) -> Error {
+        error.downcast().unwrap_or_else(|error| Error::file(&self.file, error))
+    }
+}
+
+/// The rest of the range that holds index number `at` of `ranges`.
+fn from_index(ranges: &[Range<usize>], mut at: usize) -> Option<Range<usize>> {
+    for range in ranges {
+        match at.checked_sub(range.len()) {
+            Some(later) => at = later,
+            None => return Some(range.start + at..range.end),
+        }
+    }
+    None
 }
 
 impl Storage for Tiled {
@@ -90,19 +126,18 @@ impl Storage for Tiled {
         let mut queue: BinaryHeap<_> =
             (0..self.pieces.len()).filter_map(|at| next(at, 0)).collect();
         let mut readers: Vec<_> = self.pieces.iter().map(|_| None).collect();
-        let (mut position, size) = (0, self.element.size());
+        let (mut position, size) = (0, self.size);
         Ok(blocks(move |block| {
             while block.len() < BLOCK
                 && let Some(Reverse(((start, run), index, done))) = queue.pop()
             {
-                let saved = &self.pieces[index].0.saved;
                 if start != position {
-                    return Err(saved.error(format!("`{}` {BAD_SHARDS}", self.name)));
+                    return Err(Error::file(&self.file, format!("`{}` {OVERLAP}", self.name)));
                 }
                 let mut reader = readers[index].take().map_or_else(|| self.reader(index), Ok)?;
                 let (count, filled) = (run.min(BLOCK / size), block.len());
                 block.resize(filled + count * size, 0);
-                reader.read_exact(&mut block[filled..]).map_err(|error| saved.unreadable(error))?;
+                reader.read_exact(&mut block[filled..]).map_err(|error| self.unreadable(error))?;
                 position += count;
                 if let Some(later) = next(index, done + count) {
                     queue.push(later);
@@ -114,6 +149,6 @@ impl Storage for Tiled {
     }
 
     fn verify(&self) -> Result<()> {
-        (0..self.pieces.len()).try_for_each(|index| self.piece(index)?.verify())
+        self.pieces.iter().try_for_each(|piece| piece.array.verify())
     }
 }

@@ -1,57 +1,120 @@
 //! `torch.distributed.checkpoint`: a pickle that says where each shard of each tensor lies, and
-//! files in which the shards follow one another, each as `torch.save` writes it.
+//! files in which the shards follow one another. Without collectives each rank writes its own pickle.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::Path;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use super::paths::shard;
-use crate::Result;
-use crate::checkpoint::bytes::{Piece, Span, assemble};
+use super::paths::{name, shard};
+use crate::checkpoint::bytes::{Flaw, Layout, Piece, Shard, Span, assemble, region_at};
 use crate::checkpoint::contents::Contents;
-use crate::checkpoint::formats::{self, torch};
+use crate::checkpoint::formats::{self, safetensors, torch};
 use crate::checkpoint::pickle::{Pickle, Value};
-use crate::state::{Array, Element};
+use crate::checkpoint::shards;
+use crate::state::{Array, Element, Storage};
+use crate::{Error, Result};
 
 pub const METADATA: &str = ".metadata";
 
-/// The saved bytes of each item, by its name and, for a tensor's shard, its offsets.
-type Places<'a> = HashMap<(&'a str, Vec<usize>), Span>;
+/// Where each item was saved, by its name and, for a tensor's shard, its offsets.
+type Places<'a> = HashMap<(&'a str, Vec<usize>), Place>;
 
-pub fn is_in(folder: &Path) -> bool {
-    folder.join(METADATA).exists()
+type Block = Arc<OnceLock<Result<Contents>>>;
+
+struct Place {
+    saved: Span,
+    /// Tensors that were serialized as safetensors all point to one block at the file's end, which
+    /// is read once.
+    block: Block,
+    rest_of_file: Span,
 }
 
-pub fn read(folder: &Path) -> Result<Contents> {
-    let path = folder.join(METADATA);
-    let metadata = Metadata(Pickle::whole(&Span::open(&path)?.into())?);
+pub fn is_in(folder: &Path) -> bool {
+    folder.join(METADATA).exists() || !own_metadata(folder).is_empty()
+}
+
+/// Whether it is one of the files that [`read`] reads.
+pub fn is_part(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| extension == "distcp" || extension == "metadata")
+}
+
+/// The ranks whose files in the folder end in `ending`, as `__3_0.distcp` and `__3.metadata` do.
+fn ranks_with(folder: &Path, ending: &str) -> Vec<usize> {
+    let rank = |file: PathBuf| {
+        name(&file).strip_prefix("__")?.strip_suffix(ending)?.split('_').next()?.parse().ok()
+    };
+    let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut ranks: Vec<usize> = files.filter_map(rank).collect();
+    ranks.sort_unstable();
+    ranks
+}
+
+fn own_metadata(folder: &Path) -> Vec<usize> {
+    ranks_with(folder, METADATA)
+}
+
+/// One replica, unless ranks that saved on their own disagree.
+pub fn read(folder: &Path) -> Result<Vec<Contents>> {
+    let Some(&last) = own_metadata(folder).last().filter(|_| !folder.join(METADATA).exists())
+    else {
+        return Ok(vec![read_metadata(&folder.join(METADATA), None)?]);
+    };
+    let last = last.max(ranks_with(folder, ".distcp").pop().unwrap_or(0));
+    let read_rank = |rank| {
+        let path = folder.join(format!("__{rank}{METADATA}"));
+        if !path.exists() {
+            return Err(Error::file(
+                &path,
+                format!("no such file: rank {rank}'s shards are missing"),
+            ));
+        }
+        read_metadata(&path, Some(rank))
+    };
+    shards::finish((0..=last).map(read_rank).collect::<Result<_>>()?, false)
+}
+
+/// Reads whole tensors, or the shards of the one `rank` that wrote this metadata.
+fn read_metadata(path: &Path, rank: Option<usize>) -> Result<Contents> {
+    let metadata = Metadata(Pickle::whole(&Span::open(path)?.into())?);
     let Metadata(pickle) = &metadata;
     let mut contents = Contents {
         format: "torch.distributed.checkpoint",
-        files: vec![path.clone()],
+        files: vec![path.into()],
         ..Contents::default()
     };
-    let mut files = HashMap::new();
+    let mut files: HashMap<_, Span> = HashMap::new();
     let mut places = metadata.places(|relative| match files.entry(relative) {
         Entry::Occupied(open) => Ok(Span::clone(open.get())),
-        Entry::Vacant(slot) => Ok(slot.insert(Span::open(&shard(&path, relative)?)?).clone()),
+        Entry::Vacant(slot) => Ok(slot.insert(Span::open(&shard(path, relative)?)?).clone()),
     })?;
     let stored = files.values().map(Span::len).sum();
-    if places.values().map(|place| u128::from(place.len())).sum::<u128>() > u128::from(stored) {
+    let placed: u128 = places.values().map(|place| u128::from(place.saved.len())).sum();
+    if placed > u128::from(stored) {
         return Err(pickle.error("its items overlap"));
     }
     for &[name, item] in metadata.table("state_dict_metadata")? {
         let name = metadata.required(pickle.str(name))?;
-        let mut place = |offsets| {
-            let place = places.remove(&(name, offsets));
-            place.ok_or_else(|| pickle.error(format!("a shard of `{name}` is missing")))
+        let missing = || pickle.error(format!("a shard of `{name}` is missing"));
+        let mut place = |offsets| places.remove(&(name, offsets)).ok_or_else(missing);
+        let Some(chunks) = pickle.get(item, "chunks") else {
+            contents.add_all(name, torch::read_part(&place(Vec::new())?.saved)?);
+            continue;
         };
-        match pickle.get(item, "chunks") {
-            Some(chunks) => contents.add(name, metadata.tensor(name, item, chunks, place)?),
-            None => contents.add_all(name, torch::read_part(&place(Vec::new())?)?),
-        }
+        let layout = metadata.layout(name, item, chunks, place)?;
+        let array = match rank {
+            Some(_) => Shard::placed(layout),
+            None => assemble(path, name, layout.element, &layout.shape, layout.pieces).map_err(
+                |flaw| match flaw {
+                    Flaw::Missing(_) => missing(),
+                    Flaw::Other(reason) => pickle.error(format!("`{name}` {reason}")),
+                },
+            )?,
+        };
+        contents.add(name, array);
     }
-    formats::check_expansion(&contents, stored, &path)?;
+    formats::check_expansion(&contents, stored, path)?;
     contents.files.extend(files.values().map(|file| file.path().into()));
     Ok(contents)
 }
@@ -78,7 +141,7 @@ impl Metadata {
     }
 
     fn places<'a>(&'a self, mut open: impl FnMut(&'a str) -> Result<Span>) -> Result<Places<'a>> {
-        let mut places = Places::new();
+        let (mut places, mut blocks) = (Places::new(), HashMap::<&str, Block>::new());
         for &[index, place] in self.table("storage_data")? {
             let name = self.field(index, "fqn", Pickle::str)?;
             let offsets = self.field(index, "offset", Pickle::sizes).unwrap_or_default();
@@ -92,22 +155,23 @@ impl Metadata {
             }
             let [start, len] =
                 ["offset", "length"].map(|field| self.field(place, field, Pickle::size));
-            let file = open(self.field(place, "relative_path", Pickle::str)?)?;
-            places.insert(
-                (name, offsets),
-                file.part(start? as u64, len? as u64, format_args!("`{name}`"))?,
-            );
+            let (start, relative) =
+                (start? as u64, self.field(place, "relative_path", Pickle::str)?);
+            let file = open(relative)?;
+            let saved = file.part(start, len? as u64, format_args!("`{name}`"))?;
+            let block = blocks.entry(relative).or_default().clone();
+            places.insert((name, offsets), Place { saved, block, rest_of_file: file.after(start) });
         }
         Ok(places)
     }
 
-    fn tensor(
+    fn layout(
         &self,
         name: &str,
         item: Value,
         chunks: Value,
-        mut place: impl FnMut(Vec<usize>) -> Result<Span>,
-    ) -> Result<Array> {
+        mut place: impl FnMut(Vec<usize>) -> Result<Place>,
+    ) -> Result<Layout> {
         let Self(pickle) = self;
         let error = |reason| pickle.error(format!("`{name}` {reason}"));
         let properties = self.required(pickle.get(item, "properties"))?;
@@ -128,15 +192,61 @@ impl Metadata {
         boxes.retain(|(_, shape)| !shape.contains(&0));
         boxes.sort_unstable();
         boxes.dedup();
-        let pieces = boxes
-            .into_iter()
-            .map(|(offsets, shape)| Ok(Piece { saved: place(offsets.clone())?, offsets, shape }));
-        let shape = self.field(item, "size", Pickle::sizes)?;
-        assemble(name, element, &shape, pieces.collect::<Result<_>>()?, load_shard).map_err(error)
+        let (mut pieces, mut bytes) = (Vec::new(), 0_u64);
+        for (offsets, shape) in boxes {
+            let region = self.required(region_at(&offsets, &shape))?;
+            let shape = element.held_shape(&shape);
+            let len = element.dtype().bytes_in(&shape).and_then(|len| bytes.checked_add(len));
+            bytes =
+                len.ok_or_else(|| error(format!("has a shard of the impossible size {shape:?}")))?;
+            let (name, place, loaded) = (name.into(), place(offsets)?, OnceLock::new());
+            let saved = SavedShard { name, place, element, shape: shape.clone(), loaded };
+            let own_shape = &shape[..region.len()];
+            pieces.push(Piece { array: element.array(own_shape, saved), region });
+        }
+        Ok(Layout { element, shape: self.field(item, "size", Pickle::sizes)?, pieces, rank: None })
     }
 }
 
-fn load_shard(saved: &Span) -> Result<Array> {
-    let shard = torch::read_part(saved)?.leaves.swap_remove("array");
-    shard.ok_or_else(|| saved.error("a shard is not a tensor"))
+/// A shard that is parsed once it is needed.
+struct SavedShard {
+    name: String,
+    place: Place,
+    element: Element,
+    shape: Vec<usize>,
+    loaded: OnceLock<Result<Array>>,
+}
+
+impl SavedShard {
+    fn load(&self) -> Result<Array> {
+        let Self { name, place: Place { saved, block, rest_of_file }, .. } = self;
+        let array = if safetensors::is_format(&rest_of_file.head(64)?) {
+            let block = block.get_or_init(|| safetensors::read(rest_of_file.clone()));
+            block.as_ref().map_err(Clone::clone)?.leaves.get(name.as_str()).cloned()
+        } else {
+            torch::read_part(saved)?.leaves.swap_remove("array")
+        };
+        let array =
+            array.ok_or_else(|| saved.error(format!("a shard of `{name}` is no tensor")))?;
+        if (array.dtype(), array.shape()) != (self.element.dtype(), &self.shape) {
+            return Err(
+                saved.error(format!("a shard of `{name}` is {array:?}, unlike its metadata"))
+            );
+        }
+        Ok(array)
+    }
+
+    fn array(&self) -> Result<&Array> {
+        self.loaded.get_or_init(|| self.load()).as_ref().map_err(Clone::clone)
+    }
+}
+
+impl Storage for SavedShard {
+    fn open(&self) -> Result<Box<dyn Read + '_>> {
+        self.array()?.open()
+    }
+
+    fn verify(&self) -> Result<()> {
+        self.array()?.verify()
+    }
 }

@@ -28,13 +28,13 @@ pub struct Listing {
 impl Listing {
     pub fn of(folder: &Path) -> Result<Self> {
         let mut entries = entries(folder)?;
-        let is_shard = |entry: &PathBuf| extension(entry) == "distcp";
+        let is_shard = |entry: &PathBuf| distributed::is_part(entry);
         let (mut parts, mut unread): (Vec<_>, Vec<_>);
         if distributed::is_in(folder) {
             entries.retain(|entry| !is_shard(entry));
             (parts, unread) =
                 entries.into_iter().partition(|entry| BESIDE_SHARDS.contains(&&*name(entry)));
-        } else if entries.iter().any(is_shard) {
+        } else if entries.iter().any(|entry| extension(entry) == "distcp") {
             let reason = "it has shards but no .metadata: the save did not finish";
             return Err(Error::file(folder, reason));
         } else {

@@ -26,8 +26,6 @@ pub fn read_part(part: &Span) -> Result<Contents> {
     match part.head(64)? {
         head if is_legacy(&head) => read_legacy(part.clone()),
         head if Archive::is_format(&head) => read_zip(&Archive::open(part.clone())?),
-        head if head.is_empty() => Err(part
-            .error("an item is empty, or was serialized as safetensors, which is not supported")),
         _ => Err(part.error("an item is damaged, or was not written by torch.save")),
     }
 }

@@ -130,8 +130,13 @@ impl Pickle {
 
     /// An entry of a dictionary, or an attribute of an object.
     pub fn get(&self, value: Value, key: &str) -> Option<Value> {
-        let entries = self.dict(value).or_else(|| self.dict(self.state(value)))?;
-        entries.iter().find(|[name, _]| self.str(*name) == Some(key)).map(|&[_, value]| value)
+        // With `__slots__`, an object's state is two tables.
+        let state = [self.state(value)];
+        let tables = self.list(state[0]).filter(|tables| tables.len() == 2).unwrap_or(&state);
+        let own = self.dict(value);
+        let inner = tables.iter().filter(|_| own.is_none()).filter_map(|&table| self.dict(table));
+        let mut entries = own.into_iter().chain(inner).flatten();
+        entries.find(|[name, _]| self.str(*name) == Some(key)).map(|&[_, value]| value)
     }
 
     pub fn size(&self, value: Value) -> Option<usize> {

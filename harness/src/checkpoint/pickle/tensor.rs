@@ -52,7 +52,10 @@ impl Walker<'_> {
                     return Ok(false);
                 };
                 if inner.ends_with("_rebuild_wrapper_subclass") {
-                    // A DTensor or the like has no data but its attributes.
+                    if self.sharded(class, arguments, state)? {
+                        return Ok(true);
+                    }
+                    // Such a subclass has no data but its attributes.
                     self.child("__class__", class)?;
                     self.state(state, &[])?;
                 } else if !inner.contains("_from_type") && self.tensor(inner, arguments)? {

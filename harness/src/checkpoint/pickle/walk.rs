@@ -33,14 +33,14 @@ pub fn flatten(pickle: &Pickle, storages: &Storages) -> Result<Contents> {
 pub struct Walker<'a> {
     pub(super) pickle: &'a Pickle,
     pub(super) storages: &'a Storages,
-    contents: Contents,
+    pub(super) contents: Contents,
     path: String,
     /// The nodes being visited, outermost first, each with the length of its path.
     open: Vec<(usize, usize)>,
     /// Where each node that lies on a cycle was first found. Other shared nodes are repeated.
     /// Attributes count apart, since a module that is used twice is in `state_dict()` twice.
     cyclic: HashMap<(usize, bool), String>,
-    is_attribute: bool,
+    pub(super) is_attribute: bool,
     budget: Budget,
 }
 
@@ -121,6 +121,7 @@ impl<'a> Walker<'a> {
         if self.tensor(class, &object.arguments)?
             || self.old_tensor(class, object.state)?
             || self.numpy(class, object)?
+            || self.mesh(class, value, object)?
             || self.module(class, object)?
         {
             return Ok(());
