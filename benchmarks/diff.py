@@ -19,19 +19,22 @@ ROOT = Path(__file__).resolve().parent.parent
 # The unit of ru_maxrss.
 MIB = 1 << (20 if sys.platform == "darwin" else 10)
 
-# Writes a.pt, and then the second file with none, one or all of the elements changed.
+# Writes the first file, and then the second with none, one or all of the elements changed.
 WRITER = """
 import sys, torch, safetensors.torch
-count, rows, change, second = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3], sys.argv[4]
+count, rows, columns = map(int, sys.argv[1:4])
+change, first, second = sys.argv[4:]
+def save(state, path):
+    (torch.save if path.endswith(".pt") else safetensors.torch.save_file)(state, path)
 torch.manual_seed(0)
-state = {f"layers.{index}.weight": torch.randn(rows, 1000) for index in range(count)}
-torch.save(state, "a.pt")
+state = {f"layers.{index}.weight": torch.randn(rows, columns) for index in range(count)}
+save(state, first)
 for index, tensor in enumerate(state.values()):
     if change == "all":
         tensor += 0.01 * torch.randn_like(tensor)
     elif change == "one" and index == count - 1:
         tensor[-1, -1] += 1
-(torch.save if second.endswith(".pt") else safetensors.torch.save_file)(state, second)
+save(state, second)
 """
 
 # What people write today. It prints the seconds that it took once PyTorch was imported.
@@ -52,7 +55,9 @@ class Case:
     tensors: int
     rows: int
     change: str = "none"
+    first: str = "a.pt"
     second: str = "b.pt"
+    columns: int = 1000
 
 
 def timed(command: list[str], folder: str, status: int) -> tuple[float, float, str]:
@@ -69,9 +74,9 @@ def timed(command: list[str], folder: str, status: int) -> tuple[float, float, s
 
 
 def row(case: Case, binary: str, rounds: int) -> list[str]:
-    files, status = ["a.pt", case.second], int(case.change != "none")
+    files, status = [case.first, case.second], int(case.change != "none")
     with tempfile.TemporaryDirectory() as folder:
-        writing = [str(case.tensors), str(case.rows), case.change, case.second]
+        writing = [*map(str, (case.tensors, case.rows, case.columns)), case.change, *files]
         subprocess.run([PYTHON, "-c", WRITER, *writing], cwd=folder, check=True)
         os.sync()
         commands = [binary, "diff", *files], [PYTHON, "-c", LOOP, *files]
@@ -100,6 +105,8 @@ def main() -> None:
         Case(f"{size}, equal, a single tensor", 1, 1000 * count),
         Case(f"{size}, one element differs", count, 1000, "one"),
         Case(f"{size}, every element differs", count, 1000, "all"),
+        Case("150,000 tensors, equal", 150_000, 1, columns=8),
+        Case("The same in safetensors", 150_000, 1, "none", "a.safetensors", "b.safetensors", 8),
     ]
     heading = ["Two files of", "`diff`", "Its memory", "Python", "Its loop alone", "Its memory"]
     print(f"| {' | '.join(heading)} |\n{'|---' * len(heading)}|")

@@ -1,8 +1,9 @@
 //! Whether two arrays differ, and how far.
 
-use super::values::{all_blocks, same};
+use super::sections::{self, Chunk};
+use super::values::{BLOCK, all_blocks, same};
 use crate::Result;
-use crate::state::Array;
+use crate::state::{Array, DType};
 
 /// How far apart two arrays of one shape are.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,10 +22,18 @@ pub struct Distance {
 impl Distance {
     pub fn between(a: &Array, b: &Array) -> Result<Self> {
         let mut distance = Self::default();
-        all_blocks(a, b, |a, b| {
-            distance.add(a, b);
-            true
-        })?;
+        if (a.dtype(), a.elements()) == (b.dtype(), b.elements()) {
+            let sections = sections::fold([a, b], |section: &mut Self, chunk| {
+                section.add_bytes(a.dtype(), chunk.bytes);
+                true
+            })?;
+            sections.iter().flatten().for_each(|section| distance.append(section));
+        } else {
+            all_blocks(a, b, |a, b| {
+                distance.add(a, b);
+                true
+            })?;
+        }
         // Different integers beyond 2⁵³ can decode to the same `f64`.
         if distance.differing == 0 && a.dtype() == b.dtype() && !identical(a, b)? {
             (distance.differing, distance.largest) = (1, 1.0);
@@ -35,6 +44,27 @@ impl Distance {
     /// The largest difference as a fraction of the largest magnitude.
     pub fn relative(&self) -> f64 {
         if self.largest == 0.0 { 0.0 } else { self.largest / self.scale }
+    }
+
+    /// Adds the distance of the elements that follow.
+    fn append(&mut self, later: &Self) {
+        self.first = self.first.or(later.first.map(|(at, values)| (self.elements + at, values)));
+        self.elements += later.elements;
+        self.differing += later.differing;
+        self.largest = self.largest.max(later.largest);
+        self.scale = self.scale.max(later.scale);
+    }
+
+    fn add_bytes(&mut self, dtype: DType, bytes: [&[u8]; 2]) {
+        let [a, b] = bytes.map(|bytes| bytes.chunks(BLOCK * dtype.size()));
+        let mut values = [Vec::new(), Vec::new()];
+        for blocks in a.zip(b) {
+            for (values, block) in values.iter_mut().zip([blocks.0, blocks.1]) {
+                values.clear();
+                dtype.decode(block, values);
+            }
+            self.add(&values[0], &values[1]);
+        }
     }
 
     fn add(&mut self, a: &[f64], b: &[f64]) {
@@ -91,8 +121,8 @@ pub fn identical(a: &Array, b: &Array) -> Result<bool> {
     Ok(a.is(b) || identical_chunks(a, b, |_| {})?)
 }
 
-/// Like [`identical`], and passes each matching chunk to `seen`. It stops at the first mismatch.
-pub(super) fn identical_chunks(a: &Array, b: &Array, mut seen: impl FnMut(&[u8])) -> Result<bool> {
+/// Like [`identical`], and passes each matching chunk to `seen`, in any order. It stops at a mismatch.
+pub(super) fn identical_chunks(a: &Array, b: &Array, seen: impl Fn(&[u8]) + Sync) -> Result<bool> {
     let dtype = a.dtype();
     if dtype != b.dtype() || a.shape() != b.shape() {
         return Ok(false);
@@ -107,12 +137,8 @@ pub(super) fn identical_chunks(a: &Array, b: &Array, mut seen: impl FnMut(&[u8])
             pair.iter().all(|value| value.is_nan())
         })
     };
-    let (mut a, mut b) = (a.chunks()?, b.chunks()?);
-    while let (Some(a), Some(b)) = (a.next_chunk()?, b.next_chunk()?) {
-        if a != b && !same_except_nans(a, b) {
-            return Ok(false);
-        }
-        seen(a);
-    }
-    Ok(true)
+    let agrees = |(): &mut (), Chunk { bytes: [a, b], is_equal }: Chunk| {
+        (is_equal || same_except_nans(a, b)).then(|| seen(a)).is_some()
+    };
+    Ok(sections::fold([a, b], agrees)?.is_some())
 }

@@ -5,6 +5,7 @@ mod difference;
 mod distance;
 mod invalid;
 mod pairing;
+mod sections;
 mod side;
 pub mod tolerance;
 mod values;

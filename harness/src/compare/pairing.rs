@@ -1,5 +1,7 @@
 //! Compares two states, replica by replica.
 
+use std::sync::{Mutex, PoisonError};
+
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
@@ -82,11 +84,16 @@ impl<'a> Pairing<'a> {
         let names: Vec<_> = names.into_iter().filter(|(name, _)| wanted(name)).collect();
         let bytes: usize = names.iter().map(|(_, array)| array.byte_len()).sum();
         progress.expect((bytes * self.pairs.len()) as u64);
-        let each = names.par_iter().with_max_len(1);
-        let found: Vec<_> =
-            each.map(|(name, array)| self.compare_name(name, array, criteria, progress)).collect();
+        // Nothing is kept for a sound and equal tensor, as most are.
+        let compare = |&(name, array): &(&Name, &Array)| match self
+            .compare_name(name, array, criteria, progress)
+        {
+            Ok((None, invalid)) if !invalid.any() => None,
+            found => Some((name.clone(), found)),
+        };
+        let found: Vec<_> = names.par_iter().with_max_len(1).filter_map(compare).collect();
         let mut comparison = Comparison { compared: names.len(), ..Comparison::default() };
-        for ((name, _), found) in names.into_iter().zip(found) {
+        for (name, found) in found {
             match found? {
                 (Some(difference), _) => comparison.differences.push(difference),
                 (None, invalid) if invalid.any() => {
@@ -119,13 +126,20 @@ impl<'a> Pairing<'a> {
                 ([Some(a), Some(b)], Some((x, y, gap))) if a.is(x) && b.is(y) => gap.clone(),
                 ([Some(a), Some(b)], _) => {
                     let scan = !invalid.any() && InvalidValues::apply_to(name, a);
+                    let totals = Mutex::new((&mut invalid, &mut unreported));
                     let is_same = a.is(b) && !scan
                         || distance::identical_chunks(a, b, |chunk| {
+                            let mut found = InvalidValues::default();
                             if scan {
-                                invalid.add(name, a.dtype(), chunk);
+                                found.add(name, a.dtype(), chunk);
                             }
-                            progress.advance(chunk.len().min(unreported) as u64);
-                            unreported = unreported.saturating_sub(chunk.len());
+                            let mut totals = totals.lock().unwrap_or_else(PoisonError::into_inner);
+                            let (invalid, unreported) = &mut *totals;
+                            invalid.nan += found.nan;
+                            invalid.infinite += found.infinite;
+                            invalid.negative += found.negative;
+                            progress.advance(chunk.len().min(**unreported) as u64);
+                            **unreported = unreported.saturating_sub(chunk.len());
                         })?;
                     let gap = if is_same { None } else { Some(Gap::between(a, b)?) };
                     recent = Some((a, b, gap.clone()));

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::state::{Array, Chunks, DType};
 
 /// Values in a block. It is small, so that a rule that does not match can stop early.
-const BLOCK: usize = 2048;
+pub(super) const BLOCK: usize = 2048;
 
 /// An array's values, in blocks that have the same length for every type.
 pub struct Values<'a> {

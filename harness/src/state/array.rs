@@ -30,6 +30,23 @@ pub trait Storage: Any + Send + Sync {
     fn digest(&self) -> Option<Result<u64>> {
         None
     }
+
+    /// The elements, if they can be read from any position and by several threads at once.
+    fn seekable(&self) -> Option<&dyn Seekable> {
+        None
+    }
+}
+
+/// Bytes that lie in a file just as a state has them. These reads check no checksum.
+pub trait Seekable: Sync {
+    /// A reader of this range of the bytes.
+    fn range(&self, range: Range<usize>) -> Box<dyn Read + '_>;
+
+    /// Whether the file has a CRC-32 of exactly these bytes that is not verified yet.
+    fn wants_crc(&self) -> bool;
+
+    /// Takes the CRC-32 of all the bytes. If it is right, [`Storage::verify`] need not read them.
+    fn offer_crc(&self, crc: u32);
 }
 
 impl Storage for Vec<u8> {
@@ -45,7 +62,7 @@ pub struct Array(Arc<Inner<dyn Storage>>);
 
 struct Inner<S: ?Sized> {
     dtype: DType,
-    shape: Vec<usize>,
+    shape: Box<[usize]>,
     digest: OnceLock<u64>,
     storage: S,
 }
@@ -53,7 +70,7 @@ struct Inner<S: ?Sized> {
 impl Array {
     /// `storage` yields exactly the elements that `shape` needs.
     pub fn new(dtype: DType, shape: &[usize], storage: impl Storage) -> Self {
-        Self(Arc::new(Inner { dtype, shape: shape.to_vec(), digest: OnceLock::new(), storage }))
+        Self(Arc::new(Inner { dtype, shape: shape.into(), digest: OnceLock::new(), storage }))
     }
 
     pub fn from_f32(shape: &[usize], values: &[f32]) -> Self {
@@ -121,8 +138,11 @@ impl Array {
 
     /// A reader of the elements in pieces. Arrays of one type are cut at the same places.
     pub fn chunks(&self) -> Result<Chunks<'_>> {
-        let buffer = SPARE_BUFFERS.with_borrow_mut(Vec::pop).unwrap_or_default();
-        Ok(Chunks { reader: self.0.storage.open()?, left: self.byte_len(), buffer, ready: 0..0 })
+        Ok(Chunks::new(self.0.storage.open()?, self.byte_len()))
+    }
+
+    pub fn seekable(&self) -> Option<&dyn Seekable> {
+        self.0.storage.seekable()
     }
 
     /// Every element's bytes at once.
@@ -215,7 +235,13 @@ thread_local! {
     static SPARE_BUFFERS: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
-impl Chunks<'_> {
+impl<'a> Chunks<'a> {
+    /// The `len` bytes of `reader`.
+    pub fn new(reader: Box<dyn Read + 'a>, len: usize) -> Self {
+        let buffer = SPARE_BUFFERS.with_borrow_mut(Vec::pop).unwrap_or_default();
+        Self { reader, left: len, buffer, ready: 0..0 }
+    }
+
     pub fn next_chunk(&mut self) -> Result<Option<&[u8]>> {
         Ok(Some(self.next_bytes(CHUNK)?).filter(|chunk| !chunk.is_empty()))
     }

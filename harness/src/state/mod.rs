@@ -14,7 +14,7 @@ mod replicas;
 pub mod resident;
 mod small;
 
-pub use array::{Array, Chunks, Storage};
+pub use array::{Array, Chunks, Seekable, Storage};
 pub use component::Component;
 pub use dtype::DType;
 pub use element::{Element, Packed};

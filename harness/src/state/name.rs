@@ -24,7 +24,9 @@ impl Name {
 
     /// The same tensor under another name.
     pub fn renamed(&self, text: impl Into<Arc<str>>) -> Self {
-        Self::new(text, self.info)
+        // Most names stay as they are, and then share their text.
+        let text = text.into();
+        Self::new(if text == self.text { self.text.clone() } else { text }, self.info)
     }
 
     pub fn component(&self) -> Component {

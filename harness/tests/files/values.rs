@@ -89,3 +89,32 @@ fn only_a_tolerance_that_was_given_passes_a_difference() {
     folder.run("diff a b --rtol -1").is_refused(&["rtol"]);
     folder.run("diff a b --atol nan").is_refused(&["atol"]);
 }
+
+#[test]
+fn a_tensor_that_is_split_over_threads_is_compared_and_verified_whole() {
+    const LEN: usize = 1_100_000;
+    let archive = |values: &[f32]| {
+        let members = vec![("w.npy".into(), npy(&format!("({LEN},)"), values))];
+        zip(&members, zip::CompressionMethod::Stored)
+    };
+    let (folder, mut values) = (Folder::new(), vec![1.0; LEN]);
+    folder.write("a.npz", archive(&values));
+    values[LEN - 1] = 1.5;
+    let changed = archive(&values);
+    folder.write("b.npz", &changed).run("diff a.npz b.npz").differs_in(&["w"]);
+    // The values are those of the first file again, but the checksum is not.
+    folder.write("c.npz", replaced(&changed, &1.5_f32.to_le_bytes(), &1.0_f32.to_le_bytes()));
+    folder.run("diff a.npz c.npz --only w").is_refused(&["c.npz", "CRC"]);
+}
+
+#[test]
+fn one_checksum_for_equal_bytes_still_checks_both_files() {
+    let sound = bytes_of("shards/whole.pt");
+    let (_, weight) = unzip(&sound).into_iter().find(|(name, _)| name.ends_with("data/0")).unwrap();
+    let crc = crc32fast::hash(&weight).to_le_bytes();
+    let folder = Folder::new();
+    folder.write("damaged.pt", replaced(&replaced(&sound, &crc, b"XXXX"), &crc, b"XXXX"));
+    for files in ["@shards/whole.pt damaged.pt", "damaged.pt @shards/whole.pt"] {
+        folder.run(&format!("diff {files} --only *.weight")).is_refused(&["damaged.pt", "CRC"]);
+    }
+}

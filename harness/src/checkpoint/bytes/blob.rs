@@ -1,13 +1,14 @@
 //! Bytes that may lie in a file compressed, encoded or under a checksum.
 
 use std::io::{self, BufReader, Read};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::span::MAX_UNPACKED_IN_MEMORY;
 use super::{Span, blocks};
 use crate::Result;
-use crate::state::{Array, Storage};
+use crate::state::{Array, Seekable, Storage};
 
 /// A part that starts this near the front, as an array does after its header, is still streamed.
 const MAX_SKIPPED: u64 = 1 << 16;
@@ -31,11 +32,11 @@ struct Whole {
     stored: Span,
     encoding: Encoding,
     len: u64,
-    name: String,
+    name: Box<str>,
     crc: Option<u32>,
     is_verified: AtomicBool,
     /// Kept where it is large and many arrays are parts of it, each of which would unpack it all.
-    unpacked: OnceLock<Result<Span>>,
+    unpacked: OnceLock<Box<Result<Span>>>,
 }
 
 impl From<Span> for Blob {
@@ -49,7 +50,7 @@ impl Blob {
     /// The `len` bytes that `stored` encodes.
     pub fn new(stored: Span, encoding: Encoding, len: u64, name: String, crc: Option<u32>) -> Self {
         let is_verified = AtomicBool::new(crc.is_none());
-        let unpacked = OnceLock::new();
+        let (name, unpacked) = (name.into(), OnceLock::new());
         let whole = Arc::new(Whole { stored, encoding, len, name, crc, is_verified, unpacked });
         Self { whole, start: 0, len }
     }
@@ -94,7 +95,7 @@ impl Blob {
             self.verify()?;
             stored.clone()
         } else if *len > MAX_UNPACKED_IN_MEMORY && self.len < len / 4 {
-            unpacked.get_or_init(unpack).clone()?
+            Result::clone(unpacked.get_or_init(|| Box::new(unpack())))?
         } else {
             unpack()?
         };
@@ -132,6 +133,26 @@ impl Storage for Blob {
                 .map_err(|error| self.stored().unreadable(error))?;
         }
         Ok(())
+    }
+
+    fn seekable(&self) -> Option<&dyn Seekable> {
+        (self.whole.encoding == Encoding::Stored).then_some(self)
+    }
+}
+
+impl Seekable for Blob {
+    fn range(&self, range: Range<usize>) -> Box<dyn Read + '_> {
+        Box::new(self.stored().after(self.start + range.start as u64).take(range.len() as u64))
+    }
+
+    fn wants_crc(&self) -> bool {
+        self.len == self.whole.len && !self.whole.is_verified.load(Ordering::Relaxed)
+    }
+
+    fn offer_crc(&self, crc: u32) {
+        if self.wants_crc() && self.whole.crc == Some(crc) {
+            self.whole.is_verified.store(true, Ordering::Relaxed);
+        }
     }
 }
 

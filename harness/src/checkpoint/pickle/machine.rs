@@ -1,9 +1,9 @@
 //! The stack machine of pickle protocols 0 to 5, which here builds a graph and calls nothing.
 
-use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
 
 use super::graph::{Budget, Node, Object, Pickle, Value};
+use super::memo::Memo;
 use super::{calls, text};
 use crate::checkpoint::bytes::{Blob, Cursor, Span};
 use crate::{Error, Result};
@@ -52,7 +52,7 @@ struct Machine {
     position: u64,
     stack: Vec<Value>,
     marks: Vec<usize>,
-    memo: HashMap<u64, Value>,
+    memo: Memo,
 }
 
 impl Machine {
@@ -112,7 +112,7 @@ impl Machine {
             b'2' => self.top()?,
             b'g' | b'h' | b'j' => {
                 let key = self.memo_key(opcode)?;
-                *self.memo.get(&key).ok_or_else(|| self.damaged("a reference to nothing"))?
+                *self.memo.get(key).ok_or_else(|| self.damaged("a reference to nothing"))?
             }
             b'R' | 0x81 | 0x92 | b'o' | b'i' => self.call(opcode)?,
             b'Q' => {
