@@ -150,6 +150,8 @@ def _modules(found: list[tuple[str, Any]], trained: set[int]) -> list[Watched]:
             entry.traits.append("broadcast")
         if any(_is_shard(value) for value in values):
             entry.traits.append("sharded")
+            if _is_fully_sharded(module):
+                entry.traits.append("fully_sharded")
         elif id(module) in replicated:
             entry.traits.append("replicated")
         shapes[entry] = [dense(value).shape for value in values]
@@ -165,6 +167,15 @@ def _modules(found: list[tuple[str, Any]], trained: set[int]) -> list[Watched]:
 def _is_shard(value: Any) -> bool:
     signs = ("_local_tensor", "_is_flat_param", "_fsdp_flattened", "ds_id", "tensor_model_parallel")
     return any(hasattr(value, sign) for sign in signs)
+
+
+def _is_fully_sharded(module: Any) -> bool:
+    """Whether it is FSDP or ZeRO that splits a sharded module, with no tensor parallelism."""
+    values = list(module.parameters())
+    if any(hasattr(part, "_get_fsdp_state") for part in module.modules()):
+        return all(len(getattr(value, "placements", ())) <= 1 for value in values)
+    signs = ("_local_tensor", "tensor_model_parallel")
+    return not any(hasattr(value, sign) for value in values for sign in signs)
 
 
 def _loose_tensors(

@@ -1,4 +1,4 @@
-"""What listeners need to know of one call of a module."""
+"""What listeners need to know of a module, and of one call of it."""
 
 from __future__ import annotations
 
@@ -7,17 +7,25 @@ from typing import Any
 
 import torch
 
-from .values import SAMPLE, dense, leaves
+from . import watched
+from .values import SAMPLE, dense, leaves, sampled
+
+HALF_TYPES = {torch.bfloat16: "bf16", torch.float16: "f16"}
 
 
 def tensors(value: Any) -> list[Any]:
     return [leaf for _, leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
-def samples(values: Iterable[Any], size: int = SAMPLE) -> list[Any]:
+def samples(values: Iterable[Any]) -> list[Any]:
     """Copies of evenly spaced elements. They stay on the device, so nothing waits for them."""
-    flat = [dense(value).reshape(-1) for value in values]
-    return [one[:: len(one) // size | 1].clone() for one in flat]
+    with torch.no_grad():
+        return [sampled(value, SAMPLE).clone() for value in values]
+
+
+def largest_parameters(thing: Any) -> list[Any]:
+    values = [dense(value) for value in tensors(watched.parameters(thing))]
+    return sorted((one for one in values if one.is_floating_point()), key=torch.numel)[:-9:-1]
 
 
 def is_ordinary_call(module: Any) -> bool:

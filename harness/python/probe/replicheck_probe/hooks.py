@@ -7,6 +7,7 @@ import contextlib
 import functools
 import os
 import random
+import re
 import threading
 from types import CodeType
 from typing import Any, Callable
@@ -37,6 +38,11 @@ is_compiling: Callable[[], bool] = getattr(
 def is_capturing() -> bool:
     """A CUDA graph would replay the probe's kernels, and a read would abort the capture."""
     return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+
+
+# The methods of a process group. Each release of PyTorch has some of them.
+_SUMS = ("allreduce", "reduce")
+_OTHER_COLLECTIVES = re.compile(r"_?(all_?gather|all_?to_?all|gather|reduce_scatter|send|recv)")
 
 
 class _Nesting(threading.local):
@@ -84,6 +90,16 @@ class Hooks:
             return wrapper
 
         self.wrap(owner, name, make)
+
+    def around_collective(self, original: Function) -> Function:
+        is_sum = original.__name__ in _SUMS
+
+        def collective(group: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if not is_compiling():
+                self.notify(Listener.before_collective, args, is_sum)
+            return original(group, *args, **kwargs)
+
+        return collective
 
     def around_module(self, original: Function) -> Function:
         def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -164,6 +180,16 @@ def install(folder: str) -> Hooks:
     hooks.wrap(_BaseDataLoaderIter, "__next__", hooks.around_fetch)
     hooks.after(random, "setstate", Listener.after_set_state, "python")
     hooks.after(torch, "set_rng_state", Listener.after_set_state, "torch")
+    hooks.after(random, "seed", Listener.after_seed, "python")
+    hooks.after(torch, "manual_seed", Listener.after_seed, "torch")
+    when_imported(
+        "numpy.random", lambda module: hooks.after(module, "seed", Listener.after_seed, "numpy")
+    )
+    hooks.after(torch.nn.Module, "_apply", Listener.after_cast)
+    if torch.distributed.is_available():
+        for name in dir(torch.distributed.ProcessGroup):
+            if name in _SUMS or _OTHER_COLLECTIVES.match(name):
+                hooks.wrap(torch.distributed.ProcessGroup, name, hooks.around_collective)
     when_imported(
         "numpy.random",
         lambda module: hooks.after(module, "set_state", Listener.after_set_state, "numpy"),

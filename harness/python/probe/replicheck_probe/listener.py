@@ -43,6 +43,15 @@ class Listener:
     def after_set_state(self, state: Any, result: None, generator: str) -> None:
         """The state of a global generator has been set."""
 
+    def after_seed(self, seed: Any, result: Any, generator: str) -> None:
+        """A global generator has been seeded."""
+
+    def after_cast(self, module: Any, result: Any) -> None:
+        """A module, or one above it, has been moved to another type or device."""
+
+    def before_collective(self, arguments: Any, is_sum: bool) -> None:
+        """The script is about to exchange tensors with other ranks."""
+
     def after_loader_reset(self, iterator: Any, result: None) -> None:
         """A DataLoader's iterator starts an epoch."""
 

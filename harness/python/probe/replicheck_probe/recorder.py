@@ -36,8 +36,15 @@ class Recorder:
             self.run.journal.failure(error)
 
     def _call_listeners(self, event: Callable[..., None], *facts: Any) -> None:
+        """All are called even if one fails, since some have to undo what they began."""
+        errors = []
         for listener in self.listeners:
-            getattr(listener, event.__name__)(*facts)
+            try:
+                getattr(listener, event.__name__)(*facts)
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            raise errors.pop(0)
 
     def _record_pass(self, losses: Any) -> None:
         run = self.run

@@ -46,6 +46,11 @@ class Run:
         self.steps += self.step_is_open
         self.step_is_open = False
 
+    def is_inspected(self, count: int | None = None) -> bool:
+        """Whether costly things are read in this pass: in the first few, then ever less often."""
+        count = self.passes if count is None else count
+        return count & (count - 1) == 0
+
     def is_last_pass(self) -> bool:
         limits = [(self.passes, self.plan.stop_at_pass), (self.steps, self.plan.stop_at_step)]
         return any(limit is not None and count >= limit for count, limit in limits)

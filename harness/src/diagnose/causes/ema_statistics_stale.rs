@@ -4,7 +4,9 @@ use crate::Result;
 use crate::compare::Side;
 use crate::diagnose::case::{Case, Claim, Occasion, constant, is_fresh, owner};
 use crate::diagnose::clue::Clue;
-use crate::finding::{Cause, Description, Fix};
+use crate::diagnose::observations::claims::observed;
+use crate::diagnose::observations::{Fact, StaleUse, TrainingFact};
+use crate::finding::{Cause, Description, Explanation, Fix};
 use crate::state::{Component, Name, Role, Tensors};
 use crate::support::text::count;
 
@@ -13,8 +15,8 @@ impl Cause {
         id: "ema-statistics-stale",
         title: "the averaged copy's BatchNorm statistics never moved",
         signature: "The model has trained, and the running statistics of its averaged copy are \
-            still mean 0 and variance 1. In `inspect` it is a remark, since they may be \
-            recomputed later.",
+            still mean 0 and variance 1, or in a script, as they were at the start. In `inspect` \
+            it is a remark, since they may be recomputed later.",
         meaning: "The average covers the parameters and not the buffers. The copy then evaluates \
             trained weights with untrained statistics, and scores far below the model, while the \
             training itself is normal.",
@@ -29,6 +31,9 @@ impl Cause {
 
 /// Two checkpoints whose averaged copies differ only in statistics, which one side never updated.
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    if let Some(claim) = in_script(case) {
+        return Ok(Some(claim));
+    }
     let mut of_ema = case.open.iter().filter(|tensor| tensor.component() == Component::Ema);
     let only_statistics = of_ema.clone().all(|tensor| tensor.name.role().is_statistic());
     if !matches!(case.occasion, Occasion::Unknown) || !only_statistics || of_ema.next().is_none() {
@@ -70,4 +75,26 @@ pub fn clue(tensors: &Tensors) -> Result<Option<Clue>> {
         averaged[0]
     );
     Ok(has_trained.then(|| Clue::remark(evidence, averaged.into_iter().cloned())))
+}
+
+fn in_script(case: &mut Case) -> Option<Claim> {
+    let (at, (average, used)) = observed!(case.observations,
+        Fact::Training(TrainingFact::StaleStatistics { average, used }) => (average, used))
+    .next()?;
+    let evidence = format!(
+        "The parameters of `{average}` follow the model, but its running statistics never change."
+    );
+    let claim =
+        Claim::of_tensors(at, &[average.as_str().into()], "keeps its first statistics", evidence);
+    match used {
+        StaleUse::Evaluated(site) => {
+            Some(claim.and(Some(format!("{}, {site} evaluates it with them.", at.after()))))
+        }
+        StaleUse::Saved => Some(claim.and(Some("Nothing recomputes them before the run ends."))),
+        StaleUse::Unknown => {
+            let claim = claim.and(Some("They must be recomputed before it is used."));
+            case.remarks.push(Explanation::new(Cause::EMA_STATISTICS_STALE, claim.evidence));
+            None
+        }
+    }
 }

@@ -4,6 +4,7 @@ mod data_position_not_restored;
 mod different_steps;
 mod ema_not_restored;
 mod ema_statistics_stale;
+mod extra_optimizer_step;
 mod key_prefix;
 mod local_batch_statistics;
 mod loss_weighting;
@@ -14,22 +15,27 @@ mod nondeterministic;
 mod one_replica_kept;
 mod optimizer_not_restored;
 mod padded_evaluation;
+mod parameters_not_optimized;
 mod permuted;
 mod precision_lost;
+mod randomness_repeats;
 mod reduction_order;
 mod renamed;
+mod replica_buffers_differ;
 mod replica_statistics_differ;
 mod replica_weights_differ;
 mod replicas_averaged;
 mod replicas_mixed;
 mod rng_not_restored;
 mod rounding;
+mod same_batch_on_ranks;
 mod save_not_copied;
 mod scaler_not_restored;
 mod scheduler_not_restored;
 mod shape_mismatch;
 mod statistics_differ;
 mod statistics_not_restored;
+mod statistics_updated_by_evaluation;
 mod statistics_updated_twice;
 mod transposed;
 mod unexplained;
@@ -52,6 +58,8 @@ const RULES: &[(Cause, Rule)] = &[
     (Cause::NON_FINITE, non_finite::rule),
     (Cause::REPLICA_WEIGHTS_DIFFER, replica_weights_differ::rule),
     (Cause::REPLICA_STATISTICS_DIFFER, replica_statistics_differ::rule),
+    (Cause::REPLICA_BUFFERS_DIFFER, replica_buffers_differ::rule),
+    (Cause::SAME_BATCH_ON_RANKS, same_batch_on_ranks::rule),
     (Cause::KEY_PREFIX, key_prefix::rule),
     (Cause::PRECISION_LOST, precision_lost::rule),
     (Cause::RENAMED, renamed::rule),
@@ -61,6 +69,10 @@ const RULES: &[(Cause, Rule)] = &[
     (Cause::LOCAL_BATCH_STATISTICS, local_batch_statistics::rule),
     (Cause::LOSS_WEIGHTING, loss_weighting::rule),
     (Cause::PADDED_EVALUATION, padded_evaluation::rule),
+    (Cause::STATISTICS_UPDATED_BY_EVALUATION, statistics_updated_by_evaluation::rule),
+    (Cause::EXTRA_OPTIMIZER_STEP, extra_optimizer_step::rule),
+    (Cause::PARAMETERS_NOT_OPTIMIZED, parameters_not_optimized::rule),
+    (Cause::RANDOMNESS_REPEATS, randomness_repeats::rule),
     (Cause::ONE_REPLICA_KEPT, one_replica_kept::rule),
     (Cause::REPLICAS_AVERAGED, replicas_averaged::rule),
     (Cause::REPLICAS_MIXED, replicas_mixed::rule),

@@ -3,6 +3,8 @@
 use crate::Result;
 use crate::compare::{Difference, Gap, InvalidValues, Side};
 use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::diagnose::observations::claims::{observed, quoted};
+use crate::diagnose::observations::{Fact, TrainingFact};
 use crate::finding::{Cause, Description, Explanation, Fix};
 use crate::state::Component;
 use crate::support::text::{self, count};
@@ -13,7 +15,7 @@ impl Cause {
         title: "the state holds NaN, infinity or a negative variance",
         signature: "Only one side has a negative variance, or NaN or infinity in a model, \
             optimizer or EMA tensor or in a step's gradient. If both sides have it, it is a \
-            remark.",
+            remark. In a script, such a tensor or the loss stays so to the end of the run.",
         meaning: "One overflow is enough, and it never goes away. It often goes unnoticed in \
             running statistics: a forward pass in training mode never reads them, and a step that \
             the gradient scaler skips still updates them. The training loss then looks normal, \
@@ -47,6 +49,9 @@ struct Found {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    if let Some(claim) = in_script(case).or_else(|| in_loss(case)) {
+        return Ok(Some(claim));
+    }
     // With a different scale or different weights, an overflow is an effect and not a cause.
     let in_step = matches!(case.occasion, Occasion::Pass(passes) if passes.same_scaler && passes.same_weights);
     let gradients = case.all.iter().filter(|tensor| tensor.component() == Component::Gradients);
@@ -125,4 +130,28 @@ fn find_invalid<'a>(
         }
     }
     Ok((found, shared))
+}
+
+fn in_script(case: &Case) -> Option<Claim> {
+    let (at, (tensors, has_scaler, loss_recovers)) = observed!(case.observations,
+        Fact::Training(TrainingFact::NonFinite { tensors, has_scaler, loss_recovers })
+            => (tensors, *has_scaler, *loss_recovers))
+    .next()?;
+    let evidence = format!(
+        "By {at}, NaN or infinity has entered the state, and it stays. It is in {}.",
+        quoted(&tensors[..tensors.len().min(3)])
+    );
+    let by_forward = has_scaler && tensors.iter().all(|name| name.role().is_statistic());
+    let claim = Claim::of_tensors(at, tensors, "holds NaN or infinity", evidence);
+    Some(claim.and(loss_recovers.then_some("The training loss does not show it.")).and(by_forward.then_some(
+        "A gradient scaler skips the update after an overflow, but the forward has already changed the statistics.",
+    )))
+}
+
+fn in_loss(case: &Case) -> Option<Claim> {
+    let (at, &passes) =
+        observed!(case.observations, Fact::Training(TrainingFact::NonFiniteLoss { passes }) => passes).next()?;
+    let evidence =
+        format!("The loss is NaN or infinite from {at}, in all {passes} passes to the end.");
+    Some(Claim::of_tensors(at, &["loss".into()], "is NaN or infinite", evidence))
 }

@@ -7,6 +7,8 @@ use crate::compare::{Difference, Gap, Side, all_blocks, same, tolerance};
 use crate::diagnose::case::{Case, Claim, is_distinctive, round};
 use crate::diagnose::clue::Clue;
 use crate::diagnose::counters::number;
+use crate::diagnose::observations::claims::observed;
+use crate::diagnose::observations::{Fact, TrainingFact};
 use crate::finding::{Cause, Description, Fix, wording};
 use crate::state::{Array, DType, Float8, Tensors};
 use crate::support::text::{count, fraction};
@@ -16,7 +18,9 @@ impl Cause {
         id: "precision-lost",
         title: "the values were cast to a lower precision",
         signature: "One side equals the other rounded to a lower-precision type, bit for bit. In \
-            `inspect`, Adam's second moment is 0 where its first moment is not.",
+            `inspect`, Adam's second moment is 0 where its first moment is not. In \
+            a script, live weights are rounded so, or an average in half precision loses most of \
+            its updates.",
         meaning: "Of the 24 bits that f32 has for each value, a checkpoint in f16 keeps 11, and \
             one in bf16 keeps 8. The model still evaluates almost as before, so this is easy to \
             miss, but the run does not continue exactly. In f16, small optimizer moments become \
@@ -31,6 +35,9 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    if let Some(claim) = Claim::joined([cast_in_place(case), lost_updates(case)]) {
+        return Ok(Some(claim));
+    }
     if !case.may_be_converted() {
         return Ok(None);
     }
@@ -166,4 +173,30 @@ fn second_moment_decays_first(tensors: &Tensors) -> Result<bool> {
         }
     }
     Ok(false)
+}
+
+fn cast_in_place(case: &Case) -> Option<Claim> {
+    let (at, (model, dtype, site)) = observed!(case.observations,
+        Fact::Training(TrainingFact::Rounded { model, dtype, site }) => (model, dtype, site))
+    .next()?;
+    let evidence = format!(
+        "`{model}` enters {at} with f32 weights that have been rounded to {dtype}, and the training continues from them."
+    );
+    let how = format!("was rounded to {dtype}");
+    let site = site
+        .as_ref()
+        .map(|site| format!("{site} casts a module in place; cast a `copy.deepcopy` of it."));
+    Some(Claim::of_tensors(at, &[model.as_str().into()], &how, evidence).and(site))
+}
+
+fn lost_updates(case: &Case) -> Option<Claim> {
+    let (at, (average, dtype, moved)) = observed!(case.observations,
+        Fact::Training(TrainingFact::AverageStands { average, dtype, moved }) => (average, dtype, moved))
+    .next()?;
+    let [own, model] = moved.map(fraction);
+    let evidence = format!(
+        "By {at}, {model} of the model's weights have changed, and only {own} of those of `{average}`. \
+         Its updates are too small for {dtype}: keep it in f32."
+    );
+    Some(Claim::of_tensors(at, &[average.as_str().into()], "loses its updates", evidence))
 }

@@ -2,6 +2,8 @@
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::diagnose::observations::claims::observed;
+use crate::diagnose::observations::{Fact, RankFact};
 use crate::diagnose::replicas::disagreement;
 use crate::finding::{Cause, Description, Fix};
 use crate::state::Component;
@@ -11,7 +13,8 @@ impl Cause {
         id: "replica-statistics-differ",
         title: "each replica keeps its own BatchNorm statistics",
         signature: "Replicas are compared with each other, and their models differ only in running \
-            statistics.",
+            statistics. In a script, the ranks evaluate with different ones; those that are \
+            broadcast before any use are no fault.",
         meaning: "Plain BatchNorm updates its running mean and variance from the replica's own \
             part of each batch. Training is not affected, but each replica evaluates differently, \
             and a checkpoint with one copy cannot restore them all. DDP broadcasts buffers before \
@@ -26,6 +29,9 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    if let Some(claim) = in_evaluation(case) {
+        return Ok(Some(claim));
+    }
     if !matches!(case.occasion, Occasion::Replicas) {
         return Ok(None);
     }
@@ -40,4 +46,21 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         });
         Claim { evidence, tensors }
     }))
+}
+
+fn in_evaluation(case: &Case) -> Option<Claim> {
+    let (at, (model, site, tensors)) = observed!(case.observations,
+        Fact::Ranks(RankFact::OwnStatistics { model, site, tensors }) => (model, site, tensors))
+    .next()?;
+    let evidence = format!(
+        "{}, rank {} evaluates `{model}` at {site} with other running statistics than rank 0 has. \
+         Its score does not belong to the model that rank 0 saves.",
+        at.after(),
+        at.rank
+    );
+    if tensors.is_empty() {
+        return Some(Claim::observed(at, format!("model.{model}"), evidence));
+    }
+    let worst = format!("Among them, {}.", case.describe_worst(tensors));
+    Some(Claim { evidence, tensors: tensors.clone() }.and(Some(worst)))
 }

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::diagnose::copies::Copies;
 use crate::diagnose::observations::claims::observed;
-use crate::diagnose::observations::{Fact, RankDifference};
+use crate::diagnose::observations::{Fact, Link, RankDifference, RankFact};
 use crate::diagnose::replicas::disagreement;
 use crate::finding::{Cause, Description, Explanation, Fix};
 use crate::state::Component;
@@ -31,6 +31,9 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    if let Some(claim) = outside_ddp(case).or_else(|| after_resume(case)) {
+        return Ok(Some(claim));
+    }
     if let Some(claim) = diverged_ranks(case) {
         // Outside DDP, ranks may differ by design. That is the fault only if a checkpoint merged them.
         let is_merged = Copies::held(case)?.is_some() || Copies::averaged(case)?.is_some();
@@ -55,7 +58,11 @@ fn diverged_ranks(case: &Case) -> Option<Claim> {
     let evidence = format!(
         "With no interruption, `{model}` enters {at} with different parameters than on rank 0."
     );
-    let reason = match by {
+    Some(Claim::observed(at, format!("model.{model}"), evidence).and(reason(*by)))
+}
+
+fn reason(by: RankDifference) -> Option<&'static str> {
+    match by {
         RankDifference::Start => Some("The ranks started with different ones."),
         RankDifference::Stepping => Some("Only one of the two had stepped its optimizer."),
         RankDifference::Gradients => Some("The gradients before that were not averaged."),
@@ -63,8 +70,40 @@ fn diverged_ranks(case: &Case) -> Option<Claim> {
             Some("The two had stepped with different hyperparameters.")
         }
         RankDifference::Unknown => None,
-    };
-    Some(Claim::observed(at, format!("model.{model}"), evidence).and(reason))
+    }
+}
+
+fn outside_ddp(case: &mut Case) -> Option<Claim> {
+    let (at, (model, link)) = observed!(case.observations,
+        Fact::Ranks(RankFact::OwnParameters { model, link }) => (model, link))
+    .next()?;
+    let evidence = format!("`{model}` enters {at} with different parameters than on rank 0.");
+    let claim = Claim::observed(at, format!("model.{model}"), evidence);
+    match *link {
+        Link::SameGradients(by) => {
+            Some(claim.and(Some("The ranks do share their gradients.")).and(reason(by)))
+        }
+        Link::BesideDdp => Some(
+            claim.and(Some("It is outside the DDP wrapper, and nothing averages its gradients.")),
+        ),
+        Link::SameStart => {
+            let claim = claim.and(Some("Nothing was seen to average the gradients. That is right only for independent runs."));
+            case.remarks.push(Explanation::new(Cause::REPLICA_WEIGHTS_DIFFER, claim.evidence));
+            None
+        }
+    }
+}
+
+fn after_resume(case: &Case) -> Option<Claim> {
+    let (at, model) =
+        observed!(case.observations, Fact::Ranks(RankFact::DivergedAfterResume { model }) => model)
+            .next()?;
+    let evidence = format!(
+        "In the resumed run, `{model}` enters {at} with different parameters than on rank 0. The \
+         straight run averages the gradients, and the resumed run does not: a hook or a wrapper is \
+         not part of what is loaded."
+    );
+    Some(Claim::observed(at, format!("model.{model}"), evidence))
 }
 
 /// The tensors stay open: they were also not restored.

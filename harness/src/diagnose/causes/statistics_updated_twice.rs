@@ -4,6 +4,8 @@ use crate::Result;
 use crate::compare::{Difference, Verdict};
 use crate::diagnose::case::{Case, Claim, Occasion, owner};
 use crate::diagnose::counters::doubled_side;
+use crate::diagnose::observations::claims::{observed, quoted};
+use crate::diagnose::observations::{Fact, TrainingFact};
 use crate::finding::{Cause, Description, Fix, wording};
 use crate::state::{Component, Role};
 
@@ -12,7 +14,8 @@ impl Cause {
         id: "statistics-updated-twice",
         title: "the BatchNorm statistics were updated twice for each batch",
         signature: "The weights agree, and `num_batches_tracked` on one side is exactly twice \
-            that on the other.",
+            that on the other. In a script, the statistics change in a forward pass and again in \
+            its backward pass, and are not put back.",
         meaning: "Activation checkpointing runs the forward pass again during the backward pass, \
             and BatchNorm updates its statistics both times. So does any second forward pass in \
             training mode. The weights are not affected, but the statistics forget old batches \
@@ -26,6 +29,9 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    if let Some(claim) = in_script(case) {
+        return Ok(Some(claim));
+    }
     let is_count = |tensor: &&Difference| {
         tensor.component() == Component::Statistics && tensor.name.role() == Role::BatchCount
     };
@@ -52,4 +58,15 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let tensors = case
         .take(|tensor| tensor.name.role().is_statistic() && layers.contains(owner(&tensor.name)));
     Ok(Some(Claim { evidence, tensors }))
+}
+
+fn in_script(case: &Case) -> Option<Claim> {
+    let (at, layers) =
+        observed!(case.observations, Fact::Training(TrainingFact::StatisticsRecomputed { layers }) => layers).next()?;
+    let evidence = format!(
+        "In {at}, the running statistics of {} change in the forward pass, and again in the backward pass.",
+        quoted(layers)
+    );
+    let names: Vec<_> = layers.iter().map(|layer| layer.as_str().into()).collect();
+    Some(Claim::of_tensors(at, &names, "is updated twice", evidence))
 }

@@ -26,6 +26,13 @@ impl Claim {
         Self { evidence, tensors: vec![Difference::new(name, [at.rank], gap)] }
     }
 
+    /// A claim about tensors whose values are not known. `how` says what is wrong with each.
+    pub fn of_tensors(at: At, names: &[Name], how: &str, evidence: String) -> Self {
+        let difference =
+            |name: &Name| Difference::new(name.clone(), [at.rank], Gap::Described(how.into()));
+        Self { evidence, tensors: names.iter().map(difference).collect() }
+    }
+
     /// Adds a sentence to the evidence, if there is one.
     pub fn and(mut self, sentence: Option<impl AsRef<str>>) -> Self {
         if let Some(sentence) = sentence {
@@ -100,6 +107,11 @@ impl Stage {
             }
         }
     }
+}
+
+/// "`a`, `b`, `c` and 2 more".
+pub(in crate::diagnose) fn quoted(names: &[impl std::fmt::Display]) -> String {
+    list(names.iter().map(|name| format!("`{name}`")), 3)
 }
 
 /// The differences in the final state, of the components that are `wanted`.

@@ -22,6 +22,8 @@ pub enum Relation {
     Repeated,
     /// It is this rank of a run, and the reference is rank 0.
     Rank(usize),
+    /// There is no reference: one run is examined.
+    Alone,
 }
 
 pub struct Evidence {
@@ -59,6 +61,7 @@ impl Evidence {
         let sides = match self.relation {
             Relation::Resumed => ["the resumed run".into(), "the straight run".into()],
             Relation::Repeated => ["the second run".into(), "the first run".into()],
+            Relation::Alone => ["the run".into(), "a sound run".into()],
             Relation::Rank(rank) => [format!("rank {rank}"), "rank 0".into()],
         };
         let labels = sides.each_ref().map(|side| Label::Phrase(side));
@@ -113,7 +116,7 @@ impl Evidence {
         let occasion = match self.relation {
             Relation::Resumed => Occasion::Load(&load),
             Relation::Repeated => Occasion::Repeat,
-            Relation::Rank(_) => Occasion::Replicas,
+            Relation::Rank(_) | Relation::Alone => Occasion::Replicas,
         };
         // The rules see the overwritten tensors too: only all ranks' can show that one is their mean.
         let pairing = Pairing::between(&self.states[0], &self.states[1]);

@@ -3,9 +3,12 @@
 use std::fmt;
 
 use super::inputs::Inputs;
+use super::ranks::{RankDifference, RankFact};
+use super::training::TrainingFact;
 use super::variation::Variation;
 use crate::compare::Difference;
 use crate::state::{Component, Name};
+use crate::support::text::count;
 
 #[derive(Clone, Debug)]
 pub struct Observation {
@@ -43,6 +46,8 @@ pub enum Fact {
         model: String,
         by: RankDifference,
     },
+    Ranks(RankFact),
+    Training(TrainingFact),
     /// The training matches, and an object that it does not read has come to differ.
     Drift {
         component: Component,
@@ -100,16 +105,6 @@ pub enum Stage {
     Update,
 }
 
-/// What differed between two ranks just before their parameters did.
-#[derive(Clone, Copy, Debug)]
-pub enum RankDifference {
-    Start,
-    Stepping,
-    Gradients,
-    Hyperparameters,
-    Unknown,
-}
-
 /// An optimizer stepped with different hyperparameters.
 #[derive(Clone, Debug)]
 pub struct Hyperparameters {
@@ -135,6 +130,11 @@ pub struct MissingKeys {
 }
 
 impl At {
+    /// "After 4 steps".
+    pub fn after(self) -> String {
+        format!("After {}", count(self.steps_done as usize, "step"))
+    }
+
     pub fn observe(self, fact: Fact) -> Observation {
         Observation { at: self, fact }
     }

@@ -6,9 +6,13 @@ pub(super) mod claims;
 mod evidence;
 mod facts;
 mod inputs;
+mod ranks;
+mod training;
 mod variation;
 
 pub use evidence::{Evidence, Relation};
-pub use facts::{At, Fact, Hyperparameters, MissingKeys, Observation, RankDifference, Stage};
+pub use facts::{At, Fact, Hyperparameters, MissingKeys, Observation, Stage};
 pub use inputs::{Batch, Generator, Inputs};
+pub use ranks::{Link, RankDifference, RankFact, RepeatedSamples, SameBatches};
+pub use training::{StaleUse, TrainingFact};
 pub use variation::Variation;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use super::findings::inconclusive;
 use super::runs::{Outcome, Runs};
-use super::{ranks, repeat, resume};
+use super::{ranks, repeat, resume, training};
 use crate::finding::{Check, Checklist, Finding, Item};
 use crate::report::Report;
 use crate::script::{Options, listings};
@@ -27,7 +27,7 @@ const CHECKS: [Definition; 6] = [
     Definition {
         name: "training",
         question: "Does the state change as it should, and only in training?",
-        run: |_| Ok(Outcome::NotRun("This version does not have it.".into())),
+        run: training::check,
     },
     Definition {
         name: "save",

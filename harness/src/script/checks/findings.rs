@@ -1,10 +1,23 @@
 //! Findings that need no diagnosis, and findings made of others.
 
+use crate::Result;
 use crate::compare::Verdict;
+use crate::diagnose::observations::{Evidence, Fact};
 use crate::finding::Finding;
 
 pub fn inconclusive(reason: impl Into<String>) -> Finding {
     Finding { notes: vec![reason.into()], ..Finding::new(Verdict::Inconclusive) }
+}
+
+/// The diagnosis of what one run shows by itself.
+pub fn of_one_run(evidence: &Evidence) -> Result<Finding> {
+    let sources = evidence.observations.iter().flat_map(|one| match &one.fact {
+        Fact::Ranks(fact) => fact.sources(),
+        Fact::Training(fact) => fact.sources(),
+        Fact::RanksDiverged { model, .. } => vec![model.clone()],
+        _ => Vec::new(),
+    });
+    Ok(Finding { sources: sources.collect(), alone: true, ..evidence.diagnose()? })
 }
 
 /// The findings of two checks as one. The first says where to look.

@@ -6,3 +6,4 @@ mod ranks;
 mod repeat;
 pub mod resume;
 mod runs;
+mod training;

@@ -1,8 +1,9 @@
-//! Do the ranks train one model? Any one run shows it.
+//! Do the ranks train one model, on different data, and evaluate the model that is saved?
+//! Any one run shows it.
 
+use super::findings::of_one_run;
 use super::runs::{Outcome, Runs};
 use crate::Result;
-use crate::compare::Verdict;
 use crate::finding::Finding;
 use crate::script::observe;
 use crate::script::recording::Recording;
@@ -12,10 +13,10 @@ pub fn check(runs: &mut Runs) -> Result<Outcome> {
     if recording.ranks.len() == 1 {
         return Ok(Outcome::NotRun("The command has one rank. Start it with torchrun.".into()));
     }
-    Ok(Outcome::Ran(in_run(recording)?.unwrap_or_else(|| Finding::new(Verdict::Equal))))
+    of_one_run(&observe::of_replicas(recording)?).map(Outcome::Ran)
 }
 
-/// The finding, if they do not.
+/// The finding, if DDP does not keep their parameters equal.
 pub fn in_run(run: &Recording) -> Result<Option<Finding>> {
     observe::of_ranks(run).map(|evidence| evidence.diagnose()).transpose()
 }

@@ -9,12 +9,17 @@ mod ending;
 mod entry;
 mod inputs;
 mod loads;
+mod one_run;
+mod place;
 mod ranks;
 pub mod repeat;
+mod replicas;
 mod runs;
+mod training;
 mod updates;
 
 pub use charts::charts;
 pub use entry::Scope;
+pub use one_run::{of_replicas, of_training};
 pub use runs::{of_ranks, of_restored_state, of_resume};
 pub use updates::needs_gradients;

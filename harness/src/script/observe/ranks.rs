@@ -1,6 +1,6 @@
 //! Ranks of one run whose parameters differ.
 
-use crate::diagnose::observations::{Fact, Observation, RankDifference};
+use crate::diagnose::observations::{At, Fact, Observation, RankDifference, RankFact};
 use crate::script::alignment::Alignment;
 use crate::script::recording::{Part, Recording, Trait, Update};
 
@@ -18,6 +18,19 @@ pub fn divergence(recording: &Recording, counts: impl Fn(&str) -> bool) -> Optio
         };
         Some(pair.observe(Fact::RanksDiverged { model: model.into(), by }))
     })
+}
+
+/// Ranks that add up their gradients in the straight run, and no longer do in the resumed one.
+pub fn after_resume(alignment: Alignment) -> Option<Observation> {
+    let is_shared = |model: &str| divergence(alignment.expected, |one| one == model).is_none();
+    let Observation { at, fact: Fact::RanksDiverged { model, by: RankDifference::Gradients } } =
+        divergence(alignment.actual, is_shared)?
+    else {
+        return None;
+    };
+    let warm_up = alignment.actual.steps_before(alignment.start);
+    let steps_done = alignment.at_start().steps_done + at.steps_done.saturating_sub(warm_up);
+    Some(At { steps_done, ..at }.observe(Fact::Ranks(RankFact::DivergedAfterResume { model })))
 }
 
 fn difference(own: &[Update], others: &[Update]) -> RankDifference {

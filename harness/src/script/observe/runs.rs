@@ -47,6 +47,7 @@ pub fn of_resume(
     evidence.observations.extend(training(alignment, full)?);
     let is_whole_model = |object: &str| !full.ranks[0].has(object, Trait::Sharded);
     evidence.observations.extend(ranks::divergence(alignment.expected, is_whole_model));
+    evidence.observations.extend(ranks::after_resume(alignment));
     evidence.later.push(match alignment.divergence() {
         Some(_) => apart_from_weights(alignment),
         None => drift::first(alignment).into_iter().collect(),

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::layers::Layers;
+pub use super::part::{Digest, Part};
+use super::signs::Sign;
 
 pub const VERSION: u32 = 1;
-
-/// A hash of a sample of each tensor, or else a short value's own text.
-pub type Digest = String;
 
 /// The first line of a journal.
 #[derive(Deserialize)]
@@ -32,6 +31,7 @@ pub enum Event {
     Load(Load),
     Evaluation(Evaluation),
     Epoch(Epoch),
+    Sign(Sign),
     FinalParameters {
         values: Vec<Value>,
     },
@@ -99,32 +99,14 @@ pub enum Trait {
     Replicated,
     /// Each rank holds a part of it.
     Sharded,
+    /// FSDP or ZeRO splits it, so each rank should have its own batch.
+    FullySharded,
     /// An optimizer with parameters that nothing else in the script holds.
     Unattached,
     /// A generator that belongs to a sampler or a loader.
     Shuffles,
     /// The default generator of Python, NumPy, torch or CUDA.
     Global,
-}
-
-/// A part of an object's state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Part {
-    Parameters,
-    Buffers,
-    /// The buffers that `state_dict()` leaves out.
-    UnsavedBuffers,
-    Mode,
-    OptimizerState,
-    /// The device of any optimizer state that is not on its parameter's device.
-    Devices,
-    /// Gradients that earlier passes have left.
-    PendingGradients,
-    Gradients,
-    /// A scheduler's or a scaler's.
-    State,
-    Generator,
 }
 
 /// A call of `load_state_dict`.

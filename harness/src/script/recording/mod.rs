@@ -2,13 +2,17 @@
 
 mod events;
 mod layers;
+mod part;
 mod read;
 mod rename;
 pub mod saves;
+mod signs;
 pub mod states;
 mod store;
 
 pub use events::{Epoch, Evaluation, Fetch, Kind, Load, Object, Part, Pass, Trait, Update, Value};
+pub(super) use signs::signs;
+pub use signs::{Buffer, Movement, Sign, StatisticsChange, TensorName};
 
 use std::path::PathBuf;
 
@@ -40,6 +44,8 @@ pub struct Rank {
     pub passes: Vec<Pass>,
     pub evaluations: Vec<Evaluation>,
     pub epochs: Vec<Epoch>,
+    /// They are read within one run, and keep the names that the objects have in it.
+    pub signs: Vec<Sign>,
     /// The parameters where the run was stopped, if the plan asked for them.
     pub final_parameters: Vec<Value>,
 }

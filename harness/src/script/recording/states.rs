@@ -1,7 +1,7 @@
 //! The tensors that a run stored in full, under the names and roles that the rules know.
 
 pub use super::store::Store;
-use super::{Kind, Part, Rank, Trait, Value};
+use super::{Kind, Part, Rank, TensorName, Trait, Value};
 use crate::state::{Component, Name, Placement, Role, TensorInfo, Tensors};
 
 impl Kind {
@@ -37,8 +37,13 @@ impl Rank {
         }
     }
 
-    /// The script's name for the object is a part of it where there are several of its kind.
     pub fn name(&self, value: &Value) -> Name {
+        let (object, key) = (value.object.clone(), value.key.clone());
+        self.name_of(&TensorName { part: value.part, object, key })
+    }
+
+    /// The script's name for the object is a part of it where there are several of its kind.
+    pub fn name_of(&self, value: &TensorName) -> Name {
         let kind = self.kind(&value.object).unwrap_or(Kind::Model);
         let same_kind =
             self.objects.values().filter(|one| one.kind.component() == kind.component());
