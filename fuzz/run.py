@@ -2,6 +2,7 @@
 """Fuzzes each reader in turn, from the fixtures of the tests. Needs cargo-fuzz."""
 
 import argparse
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -11,21 +12,28 @@ HERE = Path(__file__).resolve().parent
 FIXTURES = HERE.parent / "harness/tests/files/fixtures"
 SEEDS = {
     "distributed": ["sharded/.metadata"],
+    "gzip": [],
     "index": ["indexed/*.json"],
+    "json": ["*/*.json"],
     "mxnet": ["*.params"],
     "npy": ["*.npy"],
     "pickle": ["*.pkl"],
     "safetensors": ["*/*.safetensors", "../expected/dtypes.*"],
+    "tar": [],
     "torch_legacy": ["*_legacy.pt"],
     "torch_pickle": ["*.pt", "*.ckpt", "shards/*/rank1.pt"],
     "torch_tar": ["oldest.pt"],
     "zip": ["*.npz", "bare.pt", "big_endian.pt", "scripted.pt", "zip64.pt"],
 }
+# The targets that are also given folders, with the format to pack them in.
+ARCHIVES = {"gzip": "gztar", "tar": "tar", "zip": "zip"}
 
 
 def seed(target: str) -> None:
     corpus = HERE / "corpus" / target
     corpus.mkdir(parents=True, exist_ok=True)
+    for folder in ["indexed", "sharded", "trainer"] if target in ARCHIVES else []:
+        shutil.make_archive(str(corpus / folder), ARCHIVES[target], FIXTURES, folder)
     for path in (path for pattern in SEEDS[target] for path in FIXTURES.glob(pattern)):
         if target != "torch_pickle":
             (corpus / path.name).write_bytes(path.read_bytes())

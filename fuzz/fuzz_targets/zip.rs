@@ -1,4 +1,4 @@
-//! The archive of `torch.save` or of an `.npz` file.
+//! The archive of `torch.save`, of an `.npz` file or of a folder.
 #![no_main]
 
 use libfuzzer_sys::{Corpus, fuzz_target};

@@ -6,7 +6,8 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::contents::{Contents, first_few};
-use super::{folders, locate, roles, shards};
+use super::folders::{Reader, Scope};
+use super::{locate, roles, shards};
 use crate::state::{State, Tensors};
 use crate::{Error, Result};
 
@@ -20,9 +21,27 @@ impl Input {
     /// Reads a file, a folder or a pattern of per-rank files. Elements stay in the files until they
     /// are needed. A checkpoint that holds nothing is refused: it would pass any check.
     pub fn open(argument: &Path) -> Result<Self> {
-        let mut replicas = read_replicas(argument)?;
+        Self::of(argument, read(argument, Scope::Main)?)
+    }
+
+    /// As [`Self::open`], with everything else that a folder holds.
+    pub fn open_all(argument: &Path) -> Result<Self> {
+        let mut replicas = read(argument, Scope::All)?;
+        replicas.iter_mut().for_each(Contents::flatten);
+        Self::of(argument, replicas)
+    }
+
+    /// As [`Self::open_all`], but the checkpoints of a series stay apart.
+    pub fn open_series(argument: &Path) -> Result<Self> {
+        Self::of(argument, read(argument, Scope::All)?)
+    }
+
+    pub fn of(argument: &Path, files: Vec<Contents>) -> Result<Self> {
+        let mut replicas: Vec<_> = files.into_iter().flat_map(Contents::split_replicas).collect();
         replicas.iter_mut().for_each(roles::assign);
-        if let Some(empty) = replicas.iter().find(|contents| contents.leaves.is_empty()) {
+        let is_empty =
+            |contents: &&Contents| contents.leaves.is_empty() && contents.series.is_empty();
+        if let Some(empty) = replicas.iter().find(is_empty) {
             let file = empty.files.first().map_or(argument, |file| file);
             return Err(Error::file(file, "the checkpoint is empty: it holds no tensor or value"));
         }
@@ -97,10 +116,16 @@ impl Input {
 
 /// At least one replica, with every leaf under its dotted path.
 pub(super) fn read_replicas(argument: &Path) -> Result<Vec<Contents>> {
+    Ok(read(argument, Scope::Main)?.into_iter().flat_map(Contents::split_replicas).collect())
+}
+
+fn read(argument: &Path, scope: Scope) -> Result<Vec<Contents>> {
+    let mut reader = Reader::new(scope);
     let files = match locate::matches(argument)? {
-        Some(paths) => folders::read_all(&paths)?,
-        None => folders::read(argument)?,
+        Some(paths) => {
+            reader.read_matches(&Vec::from_iter(paths.iter().map(|path| (&**path).into())))
+        }
+        None => reader.read(&argument.into()),
     };
-    let files = shards::finish(files, argument.is_file())?;
-    Ok(files.into_iter().flat_map(Contents::split_replicas).collect())
+    Contents::regroup(files?, |files| shards::finish(files, argument.is_file()))
 }

@@ -6,6 +6,7 @@ use std::io::{self, BufReader, Read};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+use super::unread::Unread;
 use crate::checkpoint::{Input, numeric_order};
 use crate::compare::{Criteria, Difference, Gap, Verdict};
 use crate::finding::{Cause, Finding};
@@ -65,6 +66,7 @@ pub fn search(
     finding.notes.extend(within.order().into_iter().chain(within.notes()).chain(arrays.notes()));
     finding.warnings.extend(warnings);
     finding.notes.extend(text_order_warning(&wanted, &found));
+    Unread::among_arrays(arrays, criteria).add_to(&mut finding);
     let row = |one: &Match| {
         let first = &one.tensors[..one.tensors.len().min(MAX_MATCHES)];
         vec![json!(one.name), Value::from(first), json!(one.tensors.len())]

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::checkpoint::Input;
-use crate::checkpoint::{self, CONVERTED, first_few, is_written_as_tensor};
+use crate::checkpoint::{self, CONVERTED, first_few, is_meta, is_written_as_tensor};
 use crate::compare::identical;
 use crate::state::Array;
 use crate::support::atomic;
@@ -52,6 +52,11 @@ pub fn convert(
         .collect();
     if !unsaved.is_empty() {
         notes.push(format!("Left out, as `state_dict()` leaves them out: {}.", first_few(unsaved)));
+    }
+    let meta: Vec<_> = leaves.iter().filter(|(_, array)| is_meta(array)).collect();
+    if !meta.is_empty() {
+        let names = first_few(meta.iter().map(|(name, _)| name));
+        notes.push(format!("These are meta tensors, which hold no data: {names}."));
     }
     let tensors = leaves.iter().filter(|(_, array)| is_written_as_tensor(array)).count();
     Ok(Converted { tensors, values: leaves.len() - tensors, notes })

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
+use super::unread::Unread;
 use super::{by_content, listings, patterns, threads};
 use crate::checkpoint::roles::framework;
 use crate::checkpoint::{Input, Rename, align_with, first_few};
@@ -96,9 +97,9 @@ fn compare(
     criteria: &Criteria,
     progress: &dyn Progress,
 ) -> Result<(Finding, Vec<Listing>)> {
-    let (a, b) = rayon::join(|| Input::open(paths[0]), || Input::open(paths[1]));
+    let (a, b) = rayon::join(|| Input::open_all(paths[0]), || Input::open_all(paths[1]));
     let inputs = [&a?, &b?];
-    let aligned = align_with(inputs, rules);
+    let mut aligned = align_with(inputs, rules);
     let mut notes: Vec<_> =
         inputs.iter().flat_map(|input| input.order().into_iter().chain(input.notes())).collect();
     notes.extend(aligned.notes.iter().cloned().chain(metadata_note(inputs)));
@@ -108,6 +109,7 @@ fn compare(
         aliases.entry(common).or_default().push(own);
     }
     let criteria = Criteria { aliases: aliases.into(), with_results: true, ..criteria.clone() };
+    let unread = Unread::between(inputs, &mut aligned.states, &criteria)?;
     let sides = [0, 1].map(|side| LabeledState {
         label: Label::Name(&inputs[side].label),
         state: &aligned.states[side],
@@ -119,10 +121,13 @@ fn compare(
         inputs.iter().try_for_each(|input| input.verify())?;
     }
     let names = aligned.states.iter().flat_map(|state| &state.replicas).flat_map(Tensors::keys);
-    finding.warnings.extend(patterns::unmatched(&criteria, names.map(|name| &**name)));
+    let files = inputs.iter().flat_map(|input| &input.replicas).flat_map(|one| &one.unread);
+    let names = names.map(|name| &**name).chain(files.map(|file| file.name.as_str()));
+    finding.warnings.extend(patterns::unmatched(&criteria, names));
     let unused = aligned.unused_rules.iter();
     finding.warnings.extend(unused.map(|rule| format!("The rename rule `{rule}` pairs nothing.")));
     finding.notes.splice(..0, notes);
+    unread.add_to(&mut finding);
     finding.framework = common_framework(inputs);
     let proposed = (!proposed.is_empty()).then(|| listings::renames(&proposed));
     Ok((finding, proposed.into_iter().collect()))

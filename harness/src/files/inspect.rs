@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::listings::{Leaf, summary, tree};
 use super::training_state::{self, TRAINING_STATE};
-use super::{patterns, threads};
+use super::{patterns, series, threads};
 use crate::checkpoint::Input;
 use crate::checkpoint::roles::{Parts, Slots, framework, without_wrappers};
 use crate::checkpoint::{Contents, first_few};
@@ -41,8 +41,8 @@ pub fn inspect_with(
     options: &InspectOptions,
     progress: &dyn Progress,
 ) -> Result<Report> {
-    let input = Input::open(checkpoint.as_ref())?;
-    threads::in_pool(|| report(&input, options, progress))
+    let input = Input::open_series(checkpoint.as_ref())?;
+    threads::in_pool(|| series::inspect_each(input, &|one| report(one, options, progress)))
 }
 
 fn report(input: &Input, options: &InspectOptions, progress: &dyn Progress) -> Result<Report> {

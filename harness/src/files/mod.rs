@@ -19,8 +19,10 @@ mod diff;
 mod inspect;
 mod listings;
 mod patterns;
+mod series;
 mod threads;
 mod training_state;
+mod unread;
 
 pub use convert::{Converted, convert};
 pub use diff::{DiffOptions, diff};

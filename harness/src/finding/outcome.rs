@@ -21,6 +21,8 @@ pub(crate) struct Finding {
     pub replicas: usize,
     /// One state was inspected, not two compared. `Equal` then means that it has no fault.
     pub alone: bool,
+    /// Something was not read, so it cannot pass, even if its causes are allowed.
+    pub is_incomplete: bool,
     pub causes: Vec<Explanation>,
     /// Faults that were seen, but do not explain the compared tensors.
     pub remarks: Vec<Explanation>,
@@ -95,6 +97,7 @@ impl Finding {
             compared: 0,
             replicas: 1,
             alone: false,
+            is_incomplete: false,
             causes: Vec::new(),
             remarks: Vec::new(),
             allowed: Vec::new(),

@@ -39,6 +39,7 @@ fn fails_only_by_allowed_causes(finding: &Finding, worst_passing: Verdict) -> bo
     let mut failing_remarks =
         finding.remarks.iter().filter(|one| FAILING_REMARKS.contains(&one.cause));
     finding.verdict != Verdict::Inconclusive
+        && !finding.is_incomplete
         && finding.causes.iter().any(|one| is_allowed(one.cause))
         && finding.causes.iter().all(|one| is_allowed(one.cause) || is_tolerated(one.cause))
         && failing_remarks.all(|one| is_allowed(one.cause))

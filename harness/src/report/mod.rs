@@ -58,6 +58,14 @@ impl Report {
         Self(Body::Script { checklist, listings })
     }
 
+    /// What [`Self::of_finding`] was given. Any other report gives an inconclusive finding.
+    pub(crate) fn into_finding(self) -> (Finding, Vec<Listing>) {
+        match self.0 {
+            Body::Single { check, listings } => (check.finding, listings),
+            _ => (Finding::new(Verdict::Inconclusive), Vec::new()),
+        }
+    }
+
     /// The report of a run of scenarios, with the notes about the run as a whole.
     pub(crate) fn of_scenarios(scenarios: Vec<ScenarioResult>, notes: Vec<String>) -> Self {
         Self(Body::Run { scenarios, notes })

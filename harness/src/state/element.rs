@@ -47,6 +47,8 @@ const NAMES: &[(Element, [&str; 5])] = &[
     (Plain(I32), ["", "", "qint32", "QInt32", ""]),
     (Plain(I8), ["", "", "qint8", "QInt8", ""]),
     (Plain(U8), ["", "", "quint8", "QUInt8", ""]),
+    (Plain(U8), ["", "", "quint4x2", "QUInt4x2", ""]),
+    (Plain(U8), ["", "", "quint2x4", "QUInt2x4", ""]),
     (Plain(U16), ["", "", "bits16", "", ""]),
     (Plain(U8), ["", "", "bits8", "Untyped", ""]),
     (Plain(U8), ["", "", "bits1x8", "_Untyped", ""]),

@@ -27,7 +27,7 @@ fn what_is_no_checkpoint_is_called_what_it_is() {
     assert_refused([0; 4096], "zeros");
     assert_refused("epoch,loss\n1,0.5\n", "not a checkpoint");
     assert_refused(r#"{"layers": 2}"#, "no index");
-    assert_refused(zip(&vec![("a.txt".into(), b"words".into())], Stored), "neither");
+    assert_refused(zip(&vec![("a.txt".into(), b"words".into())], Stored), "no checkpoint");
     assert_refused(b"\x80\x02cjoblib.numpy_pickle\nNumpyArrayWrapper\n)\x81.", "joblib");
     assert_refused(b"\x80\x02}.", "no tensor");
     run("inspect absent.pt").is_refused(&["absent.pt", "no such file"]);

@@ -38,7 +38,14 @@ fn every_fixture_equals_its_conversion() {
     for name in names_in(&fixture("")).into_iter().filter(|name| name != "shards") {
         let written = folder.run(&format!("convert @{name} out.safetensors")).passes().json.clone();
         let leaves = written["tensors"].as_u64().unwrap() + written["values"].as_u64().unwrap();
-        folder.run(&format!("diff @{name} out.safetensors")).is_equal_in(leaves as usize);
+        // These two leaves cannot pass: one has no data, and the other is not in the `state_dict()`.
+        let (option, left_out) = match &*name {
+            "unusual.pt" => (" --except meta", 1),
+            "layers_with_table.pt" => (" --except table", 0),
+            _ => ("", 0),
+        };
+        let outcome = folder.run(&format!("diff @{name} out.safetensors{option}"));
+        outcome.is_equal_in(leaves as usize - left_out);
     }
 }
 

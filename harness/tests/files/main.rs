@@ -18,4 +18,5 @@ mod roles;
 mod shards;
 mod summary;
 mod support;
+mod unread;
 mod values;

@@ -212,6 +212,27 @@ def write_objects() -> None:
         save(f"{name}.pt", {"weight": torch.ones(2), "trap": Explosive(name)}, False)
 
 
+def write_variants() -> None:
+    """Files that differ, or are damaged, where it is easy not to look."""
+    torch.manual_seed(0)
+    layers = collections.OrderedDict(fc=nn.Linear(2, 2), relu=nn.ReLU())
+    model = nn.Sequential(layers)
+    save("layers.pt", model, False)
+    reordered = collections.OrderedDict(reversed(layers.items()))
+    save("layers_reordered.pt", nn.Sequential(reordered), False)
+    layers["fc"].weight.requires_grad_(False)
+    save("layers_frozen.pt", model, False)
+    model.register_buffer("table", torch.ones(2), persistent=False)
+    save("layers_with_table.pt", model, False)
+    four_bits = torch.quantize_per_tensor(torch.arange(8.0).reshape(2, 4), 1, 0, torch.quint4x2)
+    save("four_bits.pt", {"w": four_bits}, False)
+    np.save(OUT / "text.npy", np.array(["one", "two", "three"]))
+    np.save(OUT / "void.npy", np.zeros(3, "V8"))
+    inner = [("shape", "<i2"), ("time", "<M8[ns]")]
+    fields = [("descr", "<f4", (2, 3)), ("inner", inner, (2,)), ("name", "<U3")]
+    np.save(OUT / "records.npy", np.zeros(3, fields))
+
+
 def write_models() -> None:
     model, optimizer, scheduler = trained()
     weights = model.state_dict()
@@ -381,6 +402,7 @@ if __name__ == "__main__":
     write_tensors()
     write_objects()
     write_models()
+    write_variants()
     write_oldest()
     write_trainer()
     write_arrays()

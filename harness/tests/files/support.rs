@@ -106,6 +106,18 @@ impl Outcome {
         self.holds(self.status == 1 && self.column("tensors", "name") == names, names)
     }
 
+    /// It gave exit 4, with a note that holds `text`.
+    #[track_caller]
+    pub fn is_inconclusive(&self, text: &str) -> &Self {
+        self.holds(self.status == 4, "inconclusive").notes(text)
+    }
+
+    /// It failed, and the report holds `text`.
+    #[track_caller]
+    pub fn fails_with(&self, text: &str) -> &Self {
+        self.holds(self.status == 1 && self.json.to_string().contains(text), text)
+    }
+
     #[track_caller]
     pub fn notes(&self, text: &str) -> &Self {
         let mut notes = self.json["notes"].as_array().into_iter().flatten();

@@ -26,7 +26,8 @@ impl Archive {
         if !has_end_record(&file, 22)? && !has_end_record(&file, END_RECORD)? {
             return Err(file.error("cut short (truncated): the zip archive's directory is missing"));
         }
-        let damaged = |error: ZipError| file.error(format!("a damaged zip archive: {error}"));
+        let damaged =
+            |error: ZipError| file.error(format!("cut short, or a damaged zip archive: {error}"));
         let config = Config { archive_offset: ArchiveOffset::Known(0) };
         let mut zip = ZipArchive::with_config(config, file.cursor()).map_err(damaged)?;
         if zip.has_duplicate_names() {

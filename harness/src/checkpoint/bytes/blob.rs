@@ -70,6 +70,10 @@ impl Blob {
         self.len
     }
 
+    pub fn is_stored(&self) -> bool {
+        self.whole.encoding == Encoding::Stored
+    }
+
     /// The bytes as they lie in the file.
     pub fn stored(&self) -> &Span {
         &self.whole.stored

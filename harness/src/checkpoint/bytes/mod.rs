@@ -2,18 +2,22 @@
 
 mod archive;
 mod blob;
+mod entry;
 mod pieces;
 mod shard;
 mod span;
 mod splits;
+mod unpack;
 mod view;
 
 pub use archive::Archive;
 pub use blob::{Blob, is_tied};
+pub use entry::Entry;
 pub use pieces::{Flaw, Piece, Region, assemble, region_at, shape_of};
 pub use shard::{Layout, Shard, concatenate, saved_type};
 pub use span::{Cursor, Span};
 pub use splits::{Split, region_of};
+pub use unpack::{Unpacker, is_gzip, is_tar, tar, unpacked_head};
 pub use view::View;
 
 use std::io::{self, Read};

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -30,6 +30,8 @@ enum Access {
     Held(File),
     /// What was unpacked from the file, in a temporary one.
     Unpacked(File),
+    /// A member of an archive.
+    Part(Span),
     /// Opened for each read, and known by the time at which it was last modified.
     Reopened(Option<SystemTime>),
 }
@@ -67,6 +69,7 @@ impl Source {
         let outcome = match &self.access {
             Access::Memory(bytes) => (&bytes[position as usize..]).read_exact(buffer),
             Access::Held(file) | Access::Unpacked(file) => read_exact_at(file, position, buffer),
+            Access::Part(span) => return span.source.read_at(span.start + position, buffer),
             Access::Reopened(modified) => File::open(&self.path).and_then(|file| {
                 if file.metadata()?.modified().ok() != *modified {
                     return Err(io::Error::other("it changed while it was being read"));
@@ -202,6 +205,24 @@ impl Span {
             tempfile::tempfile().and_then(spill)
         };
         Ok(self.derived(len, access.map_err(|error| self.unreadable(error))?))
+    }
+
+    /// As [`Self::unpacked`], for what `write` writes, whose length is not known before.
+    pub fn spooled(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Self> {
+        let failed =
+            |error| self.error(format!("cannot be unpacked into the temporary folder: {error}"));
+        let mut out = BufWriter::with_capacity(1 << 16, tempfile::tempfile().map_err(failed)?);
+        write(&mut out)?;
+        let mut file = out.into_inner().map_err(|error| failed(error.into_error()))?;
+        let len = file.stream_position().map_err(failed)?;
+        let span = self.derived(len, Access::Unpacked(file));
+        // Many small files must not each hold a descriptor.
+        if len <= SMALL { Ok(self.decoded(span.head(len)?)) } else { Ok(span) }
+    }
+
+    /// The same bytes as a file of their own, whose errors name `path`.
+    pub fn named(self, path: PathBuf) -> Self {
+        Source { path, len: self.len, access: Access::Part(self) }.whole()
     }
 
     /// The failure of a reader of this file.

@@ -2,13 +2,12 @@
 //! files in which the shards follow one another. Without collectives each rank writes its own pickle.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::io::Read;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::paths::{name, shard};
-use crate::checkpoint::bytes::{Flaw, Layout, Piece, Shard, Span, assemble, region_at};
+use super::paths::shard;
+use crate::checkpoint::bytes::{Entry, Flaw, Layout, Piece, Shard, Span, assemble, region_at};
 use crate::checkpoint::contents::Contents;
 use crate::checkpoint::formats::{self, safetensors, torch};
 use crate::checkpoint::pickle::{Pickle, Value};
@@ -31,32 +30,32 @@ struct Place {
     rest_of_file: Span,
 }
 
-pub fn is_in(folder: &Path) -> bool {
+pub fn is_in(folder: &Entry) -> bool {
     folder.join(METADATA).exists() || !own_metadata(folder).is_empty()
 }
 
 /// Whether it is one of the files that [`read`] reads.
-pub fn is_part(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension == "distcp" || extension == "metadata")
+pub fn is_part(file: &Entry) -> bool {
+    file.path.extension().is_some_and(|extension| extension == "distcp" || extension == "metadata")
 }
 
 /// The ranks whose files in the folder end in `ending`, as `__3_0.distcp` and `__3.metadata` do.
-fn ranks_with(folder: &Path, ending: &str) -> Vec<usize> {
-    let rank = |file: PathBuf| {
-        name(&file).strip_prefix("__")?.strip_suffix(ending)?.split('_').next()?.parse().ok()
+fn ranks_with(folder: &Entry, ending: &str) -> Vec<usize> {
+    let rank = |file: Entry| {
+        file.name().strip_prefix("__")?.strip_suffix(ending)?.split('_').next()?.parse().ok()
     };
-    let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let files = folder.entries().into_iter().flatten();
     let mut ranks: Vec<usize> = files.filter_map(rank).collect();
     ranks.sort_unstable();
     ranks
 }
 
-fn own_metadata(folder: &Path) -> Vec<usize> {
+fn own_metadata(folder: &Entry) -> Vec<usize> {
     ranks_with(folder, METADATA)
 }
 
 /// One replica, unless ranks that saved on their own disagree.
-pub fn read(folder: &Path) -> Result<Vec<Contents>> {
+pub fn read(folder: &Entry) -> Result<Vec<Contents>> {
     let Some(&last) = own_metadata(folder).last().filter(|_| !folder.join(METADATA).exists())
     else {
         return Ok(vec![read_metadata(&folder.join(METADATA), None)?]);
@@ -66,7 +65,7 @@ pub fn read(folder: &Path) -> Result<Vec<Contents>> {
         let path = folder.join(format!("__{rank}{METADATA}"));
         if !path.exists() {
             return Err(Error::file(
-                &path,
+                &path.path,
                 format!("no such file: rank {rank}'s shards are missing"),
             ));
         }
@@ -76,8 +75,9 @@ pub fn read(folder: &Path) -> Result<Vec<Contents>> {
 }
 
 /// Reads whole tensors, or the shards of the one `rank` that wrote this metadata.
-fn read_metadata(path: &Path, rank: Option<usize>) -> Result<Contents> {
-    let metadata = Metadata(Pickle::whole(&Span::open(path)?.into())?);
+fn read_metadata(entry: &Entry, rank: Option<usize>) -> Result<Contents> {
+    let path = &*entry.path;
+    let metadata = Metadata(Pickle::whole(&entry.open()?.into())?);
     let Metadata(pickle) = &metadata;
     let mut contents = Contents {
         format: "torch.distributed.checkpoint",
@@ -86,8 +86,8 @@ fn read_metadata(path: &Path, rank: Option<usize>) -> Result<Contents> {
     };
     let mut files: HashMap<_, Span> = HashMap::new();
     let mut places = metadata.places(|relative| match files.entry(relative) {
-        Entry::Occupied(open) => Ok(Span::clone(open.get())),
-        Entry::Vacant(slot) => Ok(slot.insert(Span::open(&shard(path, relative)?)?).clone()),
+        Occupied(open) => Ok(Span::clone(open.get())),
+        Vacant(slot) => Ok(slot.insert(shard(entry, relative)?.open()?).clone()),
     })?;
     let stored = files.values().map(Span::len).sum();
     let placed: u128 = places.values().map(|place| u128::from(place.saved.len())).sum();
@@ -114,7 +114,7 @@ fn read_metadata(path: &Path, rank: Option<usize>) -> Result<Contents> {
         };
         contents.add(name, array);
     }
-    formats::check_expansion(&contents, stored, path)?;
+    formats::check_expansion([&contents], stored, path)?;
     contents.files.extend(files.values().map(|file| file.path().into()));
     Ok(contents)
 }

@@ -1,13 +1,12 @@
 //! A model in several files, with a JSON index that says which holds each tensor.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::paths::{name, shard};
-use crate::checkpoint::bytes::Span;
+use super::paths::shard;
+use crate::checkpoint::bytes::Entry;
 use crate::checkpoint::contents::Contents;
 use crate::checkpoint::formats;
 use crate::{Error, Result};
@@ -24,7 +23,8 @@ pub fn is_format(head: &[u8]) -> bool {
     head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start().starts_with(b"{")
 }
 
-pub fn read(file: &Span) -> Result<Contents> {
+pub fn read(entry: &Entry) -> Result<Contents> {
+    let file = entry.open()?;
     if file.len() > MAX_BYTES {
         return Err(file.error("JSON, and over the limit of 64 MiB for an index of shards"));
     }
@@ -38,12 +38,13 @@ pub fn read(file: &Span) -> Result<Contents> {
             };
             file.error(format!("{what}: {error}"))
         })?;
-    let mut shards: IndexMap<PathBuf, Vec<&str>> = IndexMap::new();
+    let mut shards: IndexMap<_, (Entry, Vec<&str>)> = IndexMap::new();
     for (tensor, relative) in &index.weight_map {
         let relative = relative
             .as_str()
             .ok_or_else(|| file.error(format!("it names no file for `{tensor}`")))?;
-        shards.entry(shard(file.path(), relative)?).or_default().push(tensor);
+        let shard = shard(entry, relative)?;
+        shards.entry(shard.path.clone()).or_insert((shard, Vec::new())).1.push(tensor);
     }
     shards.sort_unstable_keys();
     let mut contents = Contents {
@@ -51,8 +52,8 @@ pub fn read(file: &Span) -> Result<Contents> {
         files: vec![file.path().into()],
         ..Contents::default()
     };
-    for (path, listed) in shards {
-        let part = formats::read(&path)?;
+    for (path, (shard, listed)) in shards {
+        let part = formats::read(&shard.open()?)?;
         if let Some(absent) = listed.iter().find(|&&tensor| !part.leaves.contains_key(tensor)) {
             return Err(Error::file(
                 &path,
@@ -65,9 +66,9 @@ pub fn read(file: &Span) -> Result<Contents> {
 }
 
 /// Reads `model-00001-of-00002.safetensors` and the other shards as one, if that is what the paths are.
-pub fn read_numbered(paths: &[PathBuf]) -> Result<Option<Contents>> {
+pub fn read_numbered(paths: &[Entry]) -> Result<Option<Contents>> {
     let numbers: Option<BTreeSet<_>> =
-        paths.iter().map(|path| number_and_count(&name(path))).collect();
+        paths.iter().map(|path| number_and_count(&path.name())).collect();
     let Some(numbers) = numbers.filter(|numbers| numbers.len() == paths.len()) else {
         return Ok(None);
     };
@@ -76,13 +77,26 @@ pub fn read_numbered(paths: &[PathBuf]) -> Result<Option<Contents>> {
             "a shard is missing: the names say there are {count}, but there are {}",
             paths.len()
         );
-        return Err(Error::file(&paths[0], reason));
+        return Err(paths[0].error(reason));
     }
     let mut contents = Contents { format: "shards", ..Contents::default() };
     for path in paths {
-        add_shard(&mut contents, formats::read(path)?)?;
+        add_shard(&mut contents, formats::read(&path.open()?)?)?;
     }
     Ok(Some(contents))
+}
+
+/// If `entry` is a numbered shard: the name of the model, and all of its shards among `entries`.
+pub fn numbered_like(entry: &Entry, entries: &[Entry]) -> Option<(String, Vec<Entry>)> {
+    let model = |entry: &Entry| {
+        let name = entry.name();
+        let (before, after) = number_and_count(&name).and(name.split_once("-of-"))?;
+        Some((before.rsplit_once('-')?.0.to_owned(), after.to_owned()))
+    };
+    let own = model(entry)?;
+    let shards = entries.iter().filter(|other| model(other).as_ref() == Some(&own));
+    let shards = shards.cloned().collect();
+    Some((own.0, shards))
 }
 
 fn number_and_count(name: &str) -> Option<(usize, usize)> {

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::paths::name;
 use crate::checkpoint::bytes::{Layout, Piece, Shard, region_at, saved_type};
 use crate::checkpoint::contents::Contents;
 use crate::checkpoint::shards;
@@ -25,7 +24,14 @@ pub fn is_file(path: &Path) -> bool {
 
 /// The number in `shard-00002-model-00001-of-00003.safetensors`, which is the rank's plus one.
 fn number(path: &Path) -> Option<usize> {
-    name(path).strip_prefix("shard-")?.strip_suffix(".safetensors")?.split_once('-')?.0.parse().ok()
+    path.file_name()?
+        .to_str()?
+        .strip_prefix("shard-")?
+        .strip_suffix(".safetensors")?
+        .split_once('-')?
+        .0
+        .parse()
+        .ok()
 }
 
 /// None if the files only have such names.

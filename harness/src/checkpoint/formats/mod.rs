@@ -1,17 +1,18 @@
 //! The formats of single files. A new one is a file here and a line in [`FORMATS`].
 
+pub mod json;
 mod mxnet;
 mod npy;
 mod npz;
 mod pickle;
-mod refusal;
+pub mod refusal;
 pub mod safetensors;
 pub mod torch;
 mod torch_tar;
 
 use std::path::Path;
 
-use super::bytes::{Archive, Span, max_expanded_size};
+use super::bytes::{self, Archive, Span, max_expanded_size};
 use super::contents::Contents;
 use crate::Result;
 
@@ -36,40 +37,69 @@ const FORMATS: [Format; 7] = [
 ];
 
 /// Reads one file, whose format is recognised by its content.
-pub fn read(path: &Path) -> Result<Contents> {
-    let file = Span::open(path)?;
-    let mut contents = match format_of(&file)? {
+pub fn read(file: &Span) -> Result<Contents> {
+    let head = file.head(HEAD)?;
+    let mut contents = match format_of(&head) {
         Some(format) => (format.read)(file.clone())?,
-        None => return Err(file.error(refusal::reason(&file.head(HEAD)?))),
+        None => return Err(file.error(refusal::reason(file.path(), &head))),
     };
-    check_expansion(&contents, file.len(), path)?;
-    contents.files.push(path.into());
+    check_expansion([&contents], file.len(), file.path())?;
+    contents.files.push(file.path().into());
     Ok(contents)
 }
 
-pub fn is_checkpoint(path: &Path) -> bool {
-    Span::open(path).and_then(|file| format_of(&file)).is_ok_and(|format| format.is_some())
+pub fn is_checkpoint(file: &Span) -> bool {
+    file.head(HEAD).is_ok_and(|head| format_of(&head).is_some())
+}
+
+/// Whether it is a checkpoint or an archive, compressed with gzip or not.
+pub fn may_hold_checkpoint(file: &Span) -> bool {
+    let head = bytes::unpacked_head(file, HEAD);
+    head.is_ok_and(|head| format_of(&head).is_some() || bytes::is_tar(&head))
+}
+
+/// Whether it only holds other files: gzip, or a tar or zip archive that is not a format of its own.
+pub fn is_packed(file: &Span) -> bool {
+    let head = file.head(HEAD).unwrap_or_default();
+    if !Archive::is_format(&head) {
+        return format_of(&head).is_none() && (bytes::is_gzip(&head) || bytes::is_tar(&head));
+    }
+    Archive::open(file.clone()).is_ok_and(|archive| {
+        refusal::of_zip(&archive).is_none() && !torch::is_zip(&archive) && !npz::is_zip(&archive)
+    })
 }
 
 /// Refuses a file whose views and references expand to far more than its size.
-pub fn check_expansion(contents: &Contents, stored: u64, path: &Path) -> Result<()> {
-    let mut left = max_expanded_size(stored);
-    for (name, array) in contents.leaves.iter().chain(&contents.attributes) {
-        left = left.checked_sub(array.byte_len() as u64).ok_or_else(|| {
-            let reason =
-                format!("with `{name}`, {array:?}, it expands past the limit for its size");
-            crate::Error::file(path, reason)
-        })?;
+pub fn check_expansion<'a>(
+    replicas: impl IntoIterator<Item = &'a Contents>,
+    stored: u64,
+    path: &Path,
+) -> Result<()> {
+    let (mut left, mut open) = (max_expanded_size(stored), Vec::from_iter(replicas));
+    while let Some(contents) = open.pop() {
+        open.extend(contents.series.iter().flat_map(|checkpoint| &checkpoint.replicas));
+        for (name, array) in contents.leaves.iter().chain(&contents.attributes) {
+            left = left.checked_sub(array.byte_len() as u64).ok_or_else(|| {
+                let reason =
+                    format!("with `{name}`, {array:?}, it expands past the limit for its size");
+                crate::Error::file(path, reason)
+            })?;
+        }
     }
     Ok(())
 }
 
-fn format_of(file: &Span) -> Result<Option<&'static Format>> {
-    let head = file.head(HEAD)?;
-    Ok(FORMATS.iter().find(|format| (format.is_format)(&head)))
+fn format_of(head: &[u8]) -> Option<&'static Format> {
+    FORMATS.iter().find(|format| (format.is_format)(head))
 }
 
 fn read_zip(file: Span) -> Result<Contents> {
     let archive = Archive::open(file)?;
-    if torch::folder(&archive).is_some() { torch::read_zip(&archive) } else { npz::read(&archive) }
+    if torch::is_zip(&archive) {
+        torch::read_zip(&archive)
+    } else if let Some(reason) = refusal::of_zip(&archive) {
+        Err(archive.file.error(reason))
+    } else {
+        npz::read(&archive)
+    }
 }

@@ -76,7 +76,8 @@ fn split(blob: &Blob) -> Result<Option<(String, Blob)>> {
 /// The type's code, or a record's list of fields; whether the order is Fortran's; and the shape.
 fn parse(header: &str) -> Option<(&str, bool, Vec<usize>)> {
     let value = |key: &str| {
-        let mut after = header.split(key).skip(1);
+        // A record's field may have the name of a key, but no colon follows that.
+        let mut after = header.match_indices(key).map(|(at, _)| &header[at + key.len()..]);
         after.find_map(|text| text.trim_start().strip_prefix(':')).map(str::trim_start)
     };
     let descr = value("'descr'")?;

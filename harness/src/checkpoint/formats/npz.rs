@@ -5,6 +5,11 @@ use crate::Result;
 use crate::checkpoint::bytes::Archive;
 use crate::checkpoint::contents::Contents;
 
+pub fn is_zip(archive: &Archive) -> bool {
+    // A member that cannot be unpacked is damage, which reading then reports.
+    archive.members.values().all(|blob| blob.head(6).map_or(true, |head| npy::is_format(&head)))
+}
+
 pub fn read(archive: &Archive) -> Result<Contents> {
     let mut contents = Contents { format: "NumPy archive", ..Contents::default() };
     for (name, blob) in &archive.members {

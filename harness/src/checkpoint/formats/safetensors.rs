@@ -12,16 +12,20 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::checkpoint::bytes::{Span, View};
+use crate::checkpoint::bytes::{Blob, Span, View};
 use crate::checkpoint::contents::Contents;
 use crate::state::{Array, DType, Element, Literal, Packed};
 use crate::{Progress, Result};
 
 const MAX_HEADER_BYTES: u64 = 1 << 28;
+/// The most that the `safetensors` library reads.
+const MAX_WRITTEN_HEADER_BYTES: usize = 100_000_000;
 const MAX_LITERAL_BYTES: usize = 1 << 16;
 const METADATA: &str = "__metadata__";
 /// The key in the metadata under which the leaves that are no tensors are kept.
 const LITERALS: &str = "replicheck.values";
+/// The key under which the complex tensors are listed that the format has no type for.
+const COMPLEX: &str = "replicheck.complex";
 
 /// A literal's name, type and shape, and its bytes in hexadecimal.
 type Saved = (String, String, Vec<usize>, String);
@@ -90,6 +94,9 @@ pub fn read(mut file: Span) -> Result<Contents> {
         if key == LITERALS {
             let added = value.as_str().and_then(|saved| add_literals(&mut contents, saved));
             added.ok_or_else(|| file.error(format!("`{LITERALS}` in its metadata is damaged")))?;
+        } else if key == COMPLEX {
+            let marked = value.as_str().and_then(|names| mark_complex(&mut contents, names));
+            marked.ok_or_else(|| file.error(format!("`{COMPLEX}` in its metadata is damaged")))?;
         } else if key != "format" {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             contents.metadata.insert(key.clone(), text);
@@ -130,6 +137,19 @@ fn add_literals(contents: &mut Contents, saved: &str) -> Option<()> {
     Some(())
 }
 
+fn mark_complex(contents: &mut Contents, names: &str) -> Option<()> {
+    for name in serde_json::from_str::<Vec<String>>(names).ok()? {
+        let array = contents.leaves.get_mut(name.as_str())?;
+        let [shape @ .., 2] = array.shape() else { return None };
+        if let Some(blob) = array.storage::<Blob>() {
+            *array = Element::Complex(array.dtype()).array(shape, blob.clone());
+        } else if array.elements() == 0 {
+            *array = Element::Complex(array.dtype()).array(shape, Vec::new());
+        }
+    }
+    Some(())
+}
+
 /// The format leaves no gap and no overlap, so either means a damaged header.
 fn check_offsets(data: &Span, entries: &[(String, Entry)]) -> Result<()> {
     let mut ranges: Vec<_> =
@@ -164,7 +184,7 @@ pub fn write(
     let mut header = Vec::new();
     let mut serializer = serde_json::Serializer::new(&mut header);
     let mut map = serializer.serialize_map(None)?;
-    map.serialize_entry(METADATA, &metadata(&literals, text)?)?;
+    map.serialize_entry(METADATA, &metadata(&tensors, &literals, text)?)?;
     for ((name, array), data_offsets) in tensors.iter().zip(ranges) {
         if name == METADATA {
             return Err(io::Error::other(format!("the format reserves the name `{METADATA}`")));
@@ -175,8 +195,8 @@ pub fn write(
     }
     map.end()?;
     header.resize(header.len().next_multiple_of(8), b' ');
-    if header.len() as u64 > MAX_HEADER_BYTES {
-        return Err(io::Error::other("its header would be over the limit of 256 MiB"));
+    if header.len() > MAX_WRITTEN_HEADER_BYTES {
+        return Err(io::Error::other("its header would be over safetensors' limit of 100 MB"));
     }
     out.write_all(&(header.len() as u64).to_le_bytes())?;
     out.write_all(&header)?;
@@ -209,7 +229,11 @@ fn stored_type(array: &Array) -> (Element, Cow<'_, [usize]>) {
     }
 }
 
-fn metadata(literals: &[&(String, Array)], text: &BTreeMap<String, String>) -> io::Result<Value> {
+fn metadata(
+    tensors: &[&(String, Array)],
+    literals: &[&(String, Array)],
+    text: &BTreeMap<String, String>,
+) -> io::Result<Value> {
     // Hugging Face's loaders ask for this key.
     let mut metadata = json!({ "format": "pt" });
     text.iter().for_each(|(key, value)| metadata[key] = value.as_str().into());
@@ -217,6 +241,14 @@ fn metadata(literals: &[&(String, Array)], text: &BTreeMap<String, String>) -> i
         let digits = Literal::of(array).into_iter().flatten().map(|byte| format!("{byte:02x}"));
         (name.clone(), array.dtype().name().into(), array.shape().into(), digits.collect())
     });
+    let loses_type = |array: &Array| {
+        array.storage::<Packed>().is_some_and(|packed| packed.element.safetensors_name().is_none())
+    };
+    let complex: Vec<_> =
+        tensors.iter().filter(|one| loses_type(&one.1)).map(|one| &one.0).collect();
+    if !complex.is_empty() {
+        metadata[COMPLEX] = serde_json::to_string(&complex)?.into();
+    }
     if !literals.is_empty() {
         metadata[LITERALS] = serde_json::to_string(&saved.collect::<Vec<Saved>>())?.into();
     }

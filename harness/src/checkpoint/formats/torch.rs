@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::checkpoint::bytes::{Archive, Span};
-use crate::checkpoint::contents::Contents;
+use crate::checkpoint::contents::{Contents, UnreadFile};
 use crate::checkpoint::pickle::{Pickle, Storages, flatten, load_legacy};
 
 /// The number that the legacy format's first pickle holds, as protocols 2 to 5 and 0 to 1 write it.
@@ -30,8 +30,19 @@ pub fn read_part(part: &Span) -> Result<Contents> {
     }
 }
 
+/// A zip of a user's folder may have a `data.pkl` too, but has other files beside it.
+pub fn is_zip(archive: &Archive) -> bool {
+    let Some(folder) = folder(archive) else { return false };
+    let has = |record: &str| archive.members.contains_key(&format!("{folder}{record}"));
+    let has_version = has("version") || has(".data/version");
+    let mut records = archive.members.keys().map(|name| name.strip_prefix(folder));
+    records.all(|name| {
+        name.is_some_and(|name| has_version || name == "data.pkl" || name.starts_with("data/"))
+    })
+}
+
 /// The folder that holds an archive's records, with its slash.
-pub fn folder(archive: &Archive) -> Option<&str> {
+fn folder(archive: &Archive) -> Option<&str> {
     let folders = archive.members.keys().filter_map(|name| name.strip_suffix("data.pkl"));
     folders
         .filter(|folder| folder.is_empty() || folder.ends_with('/'))
@@ -62,7 +73,15 @@ pub fn read_zip(archive: &Archive) -> Result<Contents> {
         // Freezing a module turns its weights into constants.
         contents.add_all("constants", load("constants")?);
         contents.format = "TorchScript";
-        contents.note("A TorchScript archive's code is not read.");
+        contents.has_other_files = true;
+        for (name, blob) in &archive.members {
+            let name = name.strip_prefix(folder).unwrap_or(name);
+            // The `.debug_pkl` files beside the code only say where its source was.
+            if name.starts_with("code/") && name.ends_with(".py") || name.starts_with("extra/") {
+                let file = blob.span()?.named(archive.file.path().join(name)).into();
+                contents.unread.push(UnreadFile { name: name.into(), file });
+            }
+        }
     }
     Ok(contents)
 }

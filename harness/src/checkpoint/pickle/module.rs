@@ -44,9 +44,33 @@ impl Walker<'_> {
         self.entries(&saved)?;
         self.attributes(|walker| {
             walker.child("__class__", object.class)?;
-            walker.entries(&others)
+            walker.entries(&others)?;
+            walker.layer_order(modules)?;
+            walker.requires_grad(parameters)
         })?;
         Ok(true)
+    }
+
+    /// A `Sequential` runs its layers in this order, whatever their names.
+    fn layer_order(&mut self, modules: &[[Value; 2]]) -> Result<()> {
+        if modules.len() < 2 {
+            return Ok(());
+        }
+        let names: Vec<_> = modules.iter().map(|[name, _]| *name).collect();
+        let order = self.repr_all(&names, false)?;
+        self.below("_modules", |walker| walker.text(&order))
+    }
+
+    fn requires_grad(&mut self, parameters: &[[Value; 2]]) -> Result<()> {
+        let pickle = self.pickle;
+        for &[name, parameter] in parameters {
+            let call = pickle.call(parameter).filter(|(class, _)| class.contains("_parameter"));
+            let flag = call.and_then(|(_, call)| call.arguments.get(1));
+            if let Some((name, &flag)) = pickle.str(name).zip(flag) {
+                self.child(format_args!("{name}.requires_grad"), flag)?;
+            }
+        }
+        Ok(())
     }
 
     /// TorchScript keeps tensors, submodules and settings side by side.
@@ -66,5 +90,6 @@ fn is_internal(field: &str) -> bool {
     let is_private = field.starts_with('_');
     PARTS.contains(&field)
         || field == TRANSIENT
+        || field == "_is_torch_compile"
         || (is_private && (field.contains("hook") || field.starts_with("_flat_weight")))
 }

@@ -12,6 +12,8 @@ pub struct Descriptor {
     is_big_endian: bool,
     /// Strings are rows of code points; records and the rest are rows of bytes.
     is_unicode: bool,
+    /// The bytes of one such row, where the code tells.
+    row_size: Option<u64>,
 }
 
 impl Descriptor {
@@ -19,7 +21,12 @@ impl Descriptor {
         let kind = code.trim_start_matches(['<', '>', '|', '=']);
         let is_time = kind.starts_with("M8") || kind.starts_with("m8");
         let element = Element::of_numpy(if is_time { "i8" } else { kind });
-        Self { element, is_big_endian: code.starts_with('>'), is_unicode: kind.starts_with('U') }
+        Self {
+            element,
+            is_big_endian: code.starts_with('>'),
+            is_unicode: kind.starts_with('U'),
+            row_size: size_of_item(code),
+        }
     }
 
     /// Whether it is a number type. The code of any other type is compared as an extra leaf.
@@ -29,7 +36,10 @@ impl Descriptor {
 
     /// The bytes that an array takes, where the type's code tells.
     pub fn bytes_in(&self, shape: &[usize]) -> Option<u64> {
-        self.element.and_then(|element| element.dtype().bytes_in(&element.held_shape(shape)))
+        match self.element {
+            Some(element) => element.dtype().bytes_in(&element.held_shape(shape)),
+            None => DType::U8.bytes_in(shape)?.checked_mul(self.row_size?),
+        }
     }
 
     /// The array that is all of `blob`.
@@ -54,6 +64,38 @@ impl Descriptor {
         }
         view.array()
     }
+}
+
+/// The bytes of an item of the type `<U5`, or of a record such as `[('a', '<f4', (2,))]`.
+fn size_of_item(code: &str) -> Option<u64> {
+    if !code.starts_with('[') {
+        let kind = code.strip_prefix(['<', '>', '|', '='])?.split('[').next()?;
+        let count: u64 = kind.get(1..)?.parse().ok()?;
+        return count.checked_mul(if kind.starts_with('U') { 4 } else { 1 });
+    }
+    // The size of each open record without its last field, and the size of that field.
+    let (mut records, mut field, mut is_type) = (Vec::new(), 0_u64, false);
+    for (at, piece) in code.split('\'').enumerate() {
+        if at % 2 == 0 {
+            for token in piece.split_inclusive(|letter: char| !letter.is_ascii_digit()) {
+                let digits = token.trim_end_matches(|letter: char| !letter.is_ascii_digit());
+                field = field.checked_mul(digits.parse().unwrap_or(1))?;
+                match token.chars().last()? {
+                    '[' => records.push(0_u64),
+                    ']' => field = records.pop()?.checked_add(field)?,
+                    '(' | ')' | ',' | ' ' | 'L' => {}
+                    _ => return None,
+                }
+            }
+            is_type = piece.trim_end().ends_with(',');
+        } else if let Some(size) = size_of_item(piece.trim_start_matches('[')).filter(|_| is_type) {
+            field = size;
+        } else {
+            let record = records.last_mut()?;
+            *record = record.checked_add(std::mem::take(&mut field))?;
+        }
+    }
+    records.is_empty().then_some(field)
 }
 
 impl Walker<'_> {

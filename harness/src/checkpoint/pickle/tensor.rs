@@ -6,6 +6,7 @@ use super::storage::{StorageId, Storages, element};
 use super::walk::Walker;
 use crate::Result;
 use crate::checkpoint::bytes::View;
+use crate::checkpoint::contents::META;
 use crate::state::Array;
 
 impl Walker<'_> {
@@ -19,14 +20,22 @@ impl Walker<'_> {
             ("_utils._rebuild_tensor_v3", [_, _, _, _, _, _, dtype, flags @ ..]) => {
                 self.strided(arguments, Some(dtype), flags.first())?;
             }
-            ("_utils._rebuild_qtensor", &[_, _, _, _, quantizer, ..]) => {
-                self.strided(arguments, None, None)?;
+            ("_utils._rebuild_qtensor", &[storage, offset, shape, strides, quantizer, ..]) => {
+                if is_packed(pickle, storage) {
+                    self.bare_storage(storage)?;
+                    for (name, value) in [("offset", offset), ("size", shape), ("stride", strides)]
+                    {
+                        self.child(name, value)?;
+                    }
+                } else {
+                    self.strided(arguments, None, None)?;
+                }
                 self.child("quantizer", quantizer)?;
             }
             ("_utils._rebuild_sparse_tensor", &[layout, parts]) => self.sparse(layout, parts)?,
             ("_utils._rebuild_meta_tensor_no_storage", &[dtype, shape, ..]) => {
                 let (dtype, shape) = (self.repr(dtype)?, self.repr(shape)?);
-                self.text(&format!("<meta tensor without data: {dtype}{shape}>"))?;
+                self.text(&format!("{META}{dtype}{shape}>"))?;
             }
             ("_utils._rebuild_parameter_with_state", &[data, _, _, state]) => {
                 self.visit(data)?;
@@ -133,6 +142,13 @@ impl Walker<'_> {
         self.spend(64 * pickle.nodes.len())?;
         view(&pickle, pickle.root, &storages).map_err(|reason| self.error(reason))
     }
+}
+
+/// Whether a storage has several quantized elements in each byte.
+fn is_packed(pickle: &Pickle, storage: Value) -> bool {
+    let Some(Node::Persistent(id)) = pickle.node(storage) else { return false };
+    let class = pickle.list(*id).and_then(|id| pickle.global(*id.get(1)?));
+    matches!(class, Some("torch.QUInt4x2Storage" | "torch.QUInt2x4Storage"))
 }
 
 fn strided(
