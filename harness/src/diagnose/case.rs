@@ -20,6 +20,8 @@ pub(super) enum Occasion<'a> {
     Start,
     /// One command was run twice from the start.
     Repeat,
+    /// The subject is what a script saved of the reference.
+    Save,
     /// The subject was restored from the reference.
     Load(&'a Load),
     /// The subject is the reference, changed in place or by a pass that the other side did not run.
@@ -126,7 +128,7 @@ impl<'a> Case<'a> {
     /// The sides that may have been made from the other one.
     pub fn derived_sides(&self) -> &'static [Side] {
         match self.occasion {
-            Occasion::Load(_) | Occasion::Edit { .. } => &[Side::Subject],
+            Occasion::Save | Occasion::Load(_) | Occasion::Edit { .. } => &[Side::Subject],
             Occasion::Unknown | Occasion::Start | Occasion::Pass(_) => &Side::BOTH,
             Occasion::Repeat | Occasion::Replicas | Occasion::Downstream => &[],
         }
@@ -134,7 +136,10 @@ impl<'a> Case<'a> {
 
     /// Whether tensors may have been rearranged or cast, which a training step never does.
     pub fn may_be_converted(&self) -> bool {
-        matches!(self.occasion, Occasion::Unknown | Occasion::Start | Occasion::Load(_))
+        matches!(
+            self.occasion,
+            Occasion::Unknown | Occasion::Start | Occasion::Save | Occasion::Load(_)
+        )
     }
 
     /// The two arrays of a difference, where it first differs.

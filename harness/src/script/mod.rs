@@ -6,6 +6,7 @@
 
 mod alignment;
 pub mod checks;
+mod full_command;
 mod launch;
 mod listings;
 mod observe;

@@ -19,7 +19,7 @@ from torch.optim.optimizer import (
 )
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from . import reads
+from . import reads, savers
 from .imports import when_imported
 from .listener import Listener
 from .recorder import Recorder
@@ -135,6 +135,15 @@ class Hooks:
 
         return backward
 
+    def around_state_dict(self, original: Function) -> Function:
+        def state_dict(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            result = original(module, *args, **kwargs)
+            if not is_compiling() and not args and kwargs.get("destination") is None:
+                self.notify(Listener.after_state_dict, module, result)
+            return result
+
+        return state_dict
+
     def around_fetch(self, original: Function) -> Function:
         def fetch(iterator: Any) -> Any:
             try:
@@ -194,6 +203,8 @@ def install(folder: str) -> Hooks:
         "numpy.random",
         lambda module: hooks.after(module, "set_state", Listener.after_set_state, "numpy"),
     )
+    hooks.wrap(torch.nn.Module, "state_dict", hooks.around_state_dict)
+    savers.watch(hooks.wrap, lambda save: hooks.notify(Listener.before_save, save))
     register_optimizer_step_pre_hook(hooks.optimizer_hook(Listener.before_step))
     register_optimizer_step_post_hook(hooks.optimizer_hook(Listener.after_step))
     when_imported("torch._dynamo", hooks.hide_from)

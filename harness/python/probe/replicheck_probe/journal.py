@@ -31,6 +31,12 @@ class Plan:
     full_state_at: list[int]
     # The passes in which every layer is recorded.
     layers_at: list[int]
+    # The pass before which every rank samples its tensors.
+    sample_at: int | None
+    # Whether a save in another thread is made to wait for a step.
+    delay_background_save: bool
+    # Where in a save the run is killed.
+    kill: dict[str, Any] | None
     # Whether the full state is also stored soon after a load.
     full_state_after_load: bool
     stop_at_pass: int | None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .run import Run
+from .savers import Save
 
 
 class Listener:
@@ -39,6 +40,12 @@ class Listener:
 
     def after_load(self, thing: Any, result: Any) -> None:
         """A module's or an optimizer's `load_state_dict` has returned."""
+
+    def after_state_dict(self, module: Any, result: Any) -> None:
+        """A module's `state_dict` has returned, and not to that of its parent."""
+
+    def before_save(self, save: Save) -> None:
+        """Tensors are about to be written to a file. This may be in any thread."""
 
     def after_set_state(self, state: Any, result: None, generator: str) -> None:
         """The state of a global generator has been set."""

@@ -29,7 +29,9 @@ mod replicas_mixed;
 mod rng_not_restored;
 mod rounding;
 mod same_batch_on_ranks;
+mod save_not_atomic;
 mod save_not_copied;
+mod saved_mid_step;
 mod scaler_not_restored;
 mod scheduler_not_restored;
 mod shape_mismatch;
@@ -43,7 +45,7 @@ mod weights_not_restored;
 
 use std::str::FromStr;
 
-use super::case::{Case, Claim};
+use super::case::{Case, Claim, Occasion};
 use super::clue::Clue;
 use crate::finding::Cause;
 use crate::state::Tensors;
@@ -93,6 +95,8 @@ const RULES: &[(Cause, Rule)] = &[
     (Cause::REDUCTION_ORDER, reduction_order::rule),
     (Cause::ROUNDING, rounding::rule),
     (Cause::STATISTICS_DIFFER, statistics_differ::rule),
+    (Cause::SAVED_MID_STEP, saved_mid_step::rule),
+    (Cause::SAVE_NOT_ATOMIC, save_not_atomic::rule),
     (Cause::NONDETERMINISTIC, nondeterministic::rule),
     (Cause::UNEXPLAINED, unexplained::rule),
 ];
@@ -108,6 +112,16 @@ pub(super) const CLUES: &[(Cause, Look)] = &[
     (Cause::MISSING_TENSORS, missing_tensors::clue),
 ];
 
+/// A script may convert or choose what it saves, so nothing else is a fault of a save.
+const OF_SAVES: [Cause; 6] = [
+    Cause::PRECISION_LOST,
+    Cause::ONE_REPLICA_KEPT,
+    Cause::REPLICAS_AVERAGED,
+    Cause::SAVED_MID_STEP,
+    Cause::SAVE_NOT_COPIED,
+    Cause::SAVE_NOT_ATOMIC,
+];
+
 impl Case<'_> {
     /// Tries every rule in turn. `unexplained` is the last, and takes what is left.
     pub fn solve(&mut self) -> Result<Vec<(Cause, Claim)>> {
@@ -115,7 +129,9 @@ impl Case<'_> {
         if self.all.is_empty() && self.observations.is_empty() {
             return Ok(claims);
         }
-        for &(cause, rule) in RULES {
+        let is_save = matches!(self.occasion, Occasion::Save);
+        for &(cause, rule) in RULES.iter().filter(|(cause, _)| !is_save || OF_SAVES.contains(cause))
+        {
             if let Some(claim) = rule(self)? {
                 self.named.push(cause);
                 claims.push((cause, claim));

@@ -10,8 +10,11 @@ use crate::compare::Side;
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::diagnose::clue::Clue;
 use crate::diagnose::counters::counters;
+use crate::diagnose::observations::claims::observed;
+use crate::diagnose::observations::{Fact, Saving};
 use crate::finding::{Cause, Description, Fix};
 use crate::state::{Name, Tensors};
+use crate::support::text::{count, list};
 
 /// How many copies of a model are looked at.
 const MAX_COPIES: usize = 16;
@@ -20,7 +23,8 @@ impl Cause {
     pub(crate) const SAVE_NOT_COPIED: Self = Self::new(&Description {
         id: "save-not-copied",
         title: "what was saved still shared memory with the live tensors",
-        signature: "A copy of the model, such as the best one so far, shares its storage with the \
+        signature: "The training changes tensors that another thread is saving, or that a script keeps to save later. \
+            In a file, a copy of the model, such as the best one so far, shares its storage with the \
             live model, or some optimizer slots are ahead of the saved step. In `inspect` it is a \
             remark, since the best model can be the latest.",
         meaning: "`state_dict()` returns the live tensors, and not copies. If it is kept for \
@@ -34,8 +38,38 @@ impl Cause {
     });
 }
 
-/// Two checkpoints that differ in a copy of the model, which on one side is not a copy.
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
+    Ok(in_script(case).or(in_files(case)?))
+}
+
+fn in_script(case: &Case) -> Option<Claim> {
+    let mut savings = observed!(case.observations, Fact::Saving(saving) => saving);
+    let (at, saving) = savings.next()?;
+    if let Saving::KeptWithoutCopy { site, taken_at, steps_then } = saving {
+        let evidence = format!(
+            "After {at}, {site} saves what `state_dict()` returned at {taken_at}, after step {steps_then}. \
+             It was not copied, so the file holds the later weights."
+        );
+        return Some(Claim::observed(at, "checkpoint", evidence));
+    }
+    let Saving::ChangedWhileWritten { site, objects, tensors, was_delayed } = saving else {
+        return None;
+    };
+    let evidence = format!(
+        "{site} saves in another thread, and is given {} of {}, not copies. {} the training changed them in {at}, before the save was over.",
+        count(*tensors, "live tensor"),
+        list(objects.iter().map(|name| format!("`{name}`")), 4),
+        if *was_delayed {
+            "When the save was delayed, as by a slow disk,"
+        } else {
+            "Nothing waited for it:"
+        },
+    );
+    Some(Claim::observed(at, "checkpoint", evidence))
+}
+
+/// Two checkpoints that differ in a copy of the model, which on one side is not a copy.
+fn in_files(case: &mut Case) -> Result<Option<Claim>> {
     if !matches!(case.occasion, Occasion::Unknown) {
         return Ok(None);
     }

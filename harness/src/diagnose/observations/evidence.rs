@@ -18,6 +18,8 @@ use crate::support::text::told_apart;
 pub enum Relation {
     /// It was resumed from a checkpoint of the reference.
     Resumed,
+    /// It is what a save wrote of the reference.
+    Saved,
     /// It is the same command, run again from the start.
     Repeated,
     /// It is this rank of a run, and the reference is rank 0.
@@ -60,6 +62,7 @@ impl Evidence {
     pub(crate) fn diagnose(&self) -> Result<Finding> {
         let sides = match self.relation {
             Relation::Resumed => ["the resumed run".into(), "the straight run".into()],
+            Relation::Saved => ["the checkpoint".into(), "the live state".into()],
             Relation::Repeated => ["the second run".into(), "the first run".into()],
             Relation::Alone => ["the run".into(), "a sound run".into()],
             Relation::Rank(rank) => [format!("rank {rank}"), "rank 0".into()],
@@ -115,6 +118,7 @@ impl Evidence {
         let load = Load { passed_over, ..Load::default() };
         let occasion = match self.relation {
             Relation::Resumed => Occasion::Load(&load),
+            Relation::Saved => Occasion::Save,
             Relation::Repeated => Occasion::Repeat,
             Relation::Rank(_) | Relation::Alone => Occasion::Replicas,
         };
@@ -145,6 +149,10 @@ impl Evidence {
         };
         if let Some(first) = &mut finding.first {
             (first.step, first.event) = match first_seen.filter(|_| differences.is_empty()) {
+                one if matches!(self.relation, Relation::Saved) => (
+                    Some(one.map_or(self.steps_done, |one| one.at.steps_done + 1)),
+                    Some(Event::Save),
+                ),
                 None => (Some(self.steps_done), Some(Event::Load { skipped: Vec::new() })),
                 Some(one) if finding.verdict == Verdict::Close => {
                     (Some(one.at.steps_done + 1), Some(Event::Train))

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::inputs::Inputs;
 use super::ranks::{RankDifference, RankFact};
+use super::saving::Saving;
 use super::training::TrainingFact;
 use super::variation::Variation;
 use crate::compare::Difference;
@@ -32,6 +33,8 @@ pub enum Fact {
     },
     /// What varies between two fresh runs.
     Varies(Variation),
+    /// Something about a save.
+    Saving(Saving),
     /// The training diverges here.
     Diverged(Stage),
     /// The batch or a generator differs.

@@ -7,6 +7,7 @@ mod evidence;
 mod facts;
 mod inputs;
 mod ranks;
+mod saving;
 mod training;
 mod variation;
 
@@ -14,5 +15,6 @@ pub use evidence::{Evidence, Relation};
 pub use facts::{At, Fact, Hyperparameters, MissingKeys, Observation, Stage};
 pub use inputs::{Batch, Generator, Inputs};
 pub use ranks::{Link, RankDifference, RankFact, RepeatedSamples, SameBatches};
+pub use saving::{AfterKill, Saving};
 pub use training::{StaleUse, TrainingFact};
 pub use variation::Variation;

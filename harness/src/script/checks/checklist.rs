@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use super::findings::inconclusive;
 use super::runs::{Outcome, Runs};
-use super::{ranks, repeat, resume, training};
+use super::{crash, ranks, repeat, resume, save, training};
 use crate::finding::{Check, Checklist, Finding, Item};
 use crate::report::Report;
 use crate::script::{Options, listings};
@@ -32,7 +32,7 @@ const CHECKS: [Definition; 6] = [
     Definition {
         name: "save",
         question: "Does the file hold the live state of one step?",
-        run: |_| Ok(Outcome::NotRun("This version does not have it.".into())),
+        run: save::check,
     },
     Definition { name: "repeat", question: "Do two fresh runs agree?", run: repeat::check },
     Definition {
@@ -43,7 +43,7 @@ const CHECKS: [Definition; 6] = [
     Definition {
         name: "crash",
         question: "Can it resume after a kill at any point of a save?",
-        run: |_| Ok(Outcome::NotRun("This version does not have it.".into())),
+        run: crash::check,
     },
 ];
 

@@ -1,9 +1,11 @@
 //! One file for each check. A check says which runs to make, and which evidence to diagnose.
 
 pub mod checklist;
+mod crash;
 mod findings;
 mod ranks;
 mod repeat;
 pub mod resume;
 mod runs;
+mod save;
 mod training;

@@ -6,6 +6,7 @@ use crate::compare::Verdict;
 use crate::finding::Finding;
 use crate::script::Options;
 use crate::script::launch::{Launcher, Plan, Run};
+use crate::script::recording::saves::Save;
 use crate::{Progress, Result};
 
 pub struct Runs<'a> {
@@ -45,6 +46,36 @@ impl<'a> Runs<'a> {
         let mut run = self.launcher.unnamed(plan)?;
         run.recording.rename_like(&self.straight.recording);
         Ok(run)
+    }
+
+    /// A run from the start that stops after `save`, or in it, and leaves its files in `{out}`.
+    pub fn interrupt(&mut self, name: &str, save: &Save, plan: &Plan) -> Result<Run> {
+        self.progress.expect(1);
+        let mut run = self.launcher.interrupted(name, plan, save)?;
+        run.recording.rename_like(&self.straight.recording);
+        Ok(run)
+    }
+
+    /// A run from those files. Its own are not needed.
+    pub fn resume(&mut self, name: &str, save: &Save, plan: &Plan) -> Result<Run> {
+        self.progress.expect(1);
+        let mut run = self.launcher.resumed(name, plan, save)?;
+        self.launcher.discard(name);
+        run.recording.rename_like(&self.straight.recording);
+        Ok(run)
+    }
+
+    /// Both, each with its plan, in folders that are named after a check.
+    pub fn resume_briefly(
+        &mut self,
+        check: &str,
+        save: &Save,
+        plans: [&Plan; 2],
+    ) -> Result<(Run, Run)> {
+        let saver = self.interrupt(&format!("interrupted-{check}"), save, plans[0])?.succeeded()?;
+        let resumed =
+            self.resume(&format!("resumed-{check}"), saver.saves.last().unwrap_or(save), plans[1])?;
+        Ok((saver, resumed))
     }
 
     /// Why the straight run supports no verdict, if it does not.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use super::kill::{Killed, Point};
 use super::probe::{self, Plan};
 use super::{command, folders};
 use crate::script::Options;
@@ -32,6 +33,8 @@ pub struct Run {
     pub saves: Vec<Save>,
     /// It was stopped as planned, and did not reach its own end.
     pub halted: bool,
+    /// Whether the plan's kill took place.
+    pub killed: Killed,
     /// Why it ended early, with its last output.
     pub failure: Option<Error>,
     /// The files of its last save, by their names in `{out}`, and where each is now.
@@ -90,6 +93,11 @@ impl<'a> Launcher<'a> {
         self.move_folder(name, run)
     }
 
+    /// What `{out}` stands for.
+    pub fn out(&self) -> &str {
+        &self.out
+    }
+
     /// Whether the command is told of `{out}`. If not, its runs may find each other's files.
     pub fn has_own_folder(&self) -> bool {
         command::words(self.options, &self.out, None) != command::words(self.options, "", None)
@@ -133,11 +141,17 @@ impl<'a> Launcher<'a> {
         let _lifeline = probe::lifeline(&records);
         command.envs(plan.hash_seed.map(|seed| ("PYTHONHASHSEED", seed.to_string())));
         let mut tree = Tree::spawn(command)?;
-        let ending = tree.wait(self.options.timeout, || all_halted(&records));
+        let ending =
+            tree.wait(self.options.timeout, || all_halted(&records) || Killed::is_due(&records));
         let halted = ending == WaitResult::Ready;
-        if let Some(save) = awaited.filter(|_| halted) {
+        let waits_for_rank_0 =
+            plan.kill.as_ref().is_some_and(|kill| matches!(kill.point, Point::BetweenRanks));
+        if let Some(save) =
+            awaited.filter(|_| halted && (waits_for_rank_0 || !Killed::is_due(&records)))
+        {
             self.await_save(&mut tree, &Recording::read(&records, &store)?, save);
         }
+        let killed = Killed::read(&records, tree.status().is_some_and(|status| !status.success()));
         let succeeded = halted || matches!(ending, WaitResult::Exited(status) if status.success());
 
         let failure = (!succeeded).then(|| tree.failure(format!("the {label} run {ending}")));
@@ -147,7 +161,7 @@ impl<'a> Launcher<'a> {
         let saves = saves::of(&recording, &saves::list(&self.pattern));
         // This also releases any rank that is out of the tree's reach.
         let _ = fs::remove_dir_all(&records);
-        Ok(Run { recording, saves, halted, failure, last_files: Vec::new() })
+        Ok(Run { recording, saves, halted, killed, failure, last_files: Vec::new() })
     }
 
     /// A save in the background may finish after the ranks have stopped. The straight run has shown

@@ -2,8 +2,10 @@
 
 mod command;
 mod folders;
+mod kill;
 mod launcher;
 mod probe;
 
+pub use kill::{Kill, Killed, Point};
 pub use launcher::{Launcher, Run};
 pub use probe::Plan;

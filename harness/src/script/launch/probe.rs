@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::kill::Kill;
 use crate::support::process::Sources;
 
 macro_rules! embedded {
@@ -35,6 +36,7 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/listeners/extra_steps.py",
     "replicheck_probe/listeners/fetches.py",
     "replicheck_probe/listeners/files.py",
+    "replicheck_probe/listeners/kills.py",
     "replicheck_probe/listeners/layers.py",
     "replicheck_probe/listeners/loads.py",
     "replicheck_probe/listeners/passes.py",
@@ -43,13 +45,16 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/listeners/seeds.py",
     "replicheck_probe/listeners/statistics.py",
     "replicheck_probe/listeners/unoptimized.py",
+    "replicheck_probe/listeners/saves.py",
     "replicheck_probe/listeners/updates.py",
     "replicheck_probe/loaders.py",
     "replicheck_probe/normalization.py",
     "replicheck_probe/reads.py",
     "replicheck_probe/recorder.py",
     "replicheck_probe/run.py",
+    "replicheck_probe/savers.py",
     "replicheck_probe/snapshot.py",
+    "replicheck_probe/state_dicts.py",
     "replicheck_probe/values.py",
     "replicheck_probe/walk.py",
     "replicheck_probe/watched.py",
@@ -79,12 +84,24 @@ pub struct Plan {
     /// For `PYTHONHASHSEED`.
     #[serde(skip)]
     pub hash_seed: Option<u32>,
+    /// The pass before which every rank samples its tensors.
+    pub sample_at: Option<usize>,
+    /// Whether a save in another thread is made to wait for a step.
+    pub delay_background_save: bool,
+    pub kill: Option<Kill>,
     /// Whether the full state is also stored soon after a load.
     pub full_state_after_load: bool,
     pub stop_at_pass: Option<usize>,
     pub stop_at_step: Option<u64>,
     /// Whether the parameters are stored where the run is stopped.
     pub final_parameters: bool,
+}
+
+impl Plan {
+    /// For a resumed run of which only the first pass counts. A few may come before the load.
+    pub fn start_only() -> Self {
+        Self { stop_at_pass: Some(3), ..Self::default() }
+    }
 }
 
 #[cfg(test)]

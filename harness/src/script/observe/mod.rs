@@ -12,9 +12,12 @@ mod loads;
 mod one_run;
 mod place;
 mod ranks;
+pub mod recovery;
 pub mod repeat;
 mod replicas;
 mod runs;
+pub mod save_timing;
+pub mod saved_values;
 mod training;
 mod updates;
 

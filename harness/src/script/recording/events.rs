@@ -29,6 +29,11 @@ pub enum Event {
         objects: Vec<Object>,
     },
     Load(Load),
+    Save(Box<SaveCall>),
+    BackgroundSave(BackgroundSave),
+    Samples {
+        live: Vec<Sample>,
+    },
     Evaluation(Evaluation),
     Epoch(Epoch),
     Sign(Sign),
@@ -229,6 +234,49 @@ pub struct Value {
     #[serde(default)]
     pub bytes: Vec<u8>,
     pub file: Option<String>,
+}
+
+/// A call of `torch.save` or its like, in the training's own thread.
+#[derive(Clone, Debug, Deserialize)]
+pub struct SaveCall {
+    /// The pass that followed.
+    pub before: usize,
+    /// Such as `train.py:148`.
+    pub site: String,
+    pub path: Option<String>,
+    /// Whether it has the keys of an optimizer's, a scheduler's or a scaler's state.
+    pub holds: Vec<Kind>,
+    /// Of the live objects, as in a pass.
+    pub digests: BTreeMap<Part, BTreeMap<String, Digest>>,
+    /// The schedulers that had stepped before the first pass, and so step at the start of a step.
+    pub stepped_early: Vec<String>,
+    /// The line and the step of an earlier `state_dict()`, whose live tensors it was given.
+    pub kept: Option<(String, u64)>,
+    /// These two are empty after a line's first few saves.
+    pub saved: Vec<Sample>,
+    pub live: Vec<Sample>,
+}
+
+/// A few evenly spaced elements of a tensor.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Sample {
+    #[serde(flatten)]
+    pub value: Value,
+    /// The tensor's own shape.
+    pub whole: Vec<usize>,
+}
+
+/// A save in another thread, as the training found it at a pass.
+#[derive(Clone, Debug, Deserialize)]
+pub struct BackgroundSave {
+    pub before: usize,
+    pub site: String,
+    /// How many live tensors it was given, and not copies of them.
+    pub shared: usize,
+    /// The objects that hold those.
+    pub objects: Vec<String>,
+    /// They have changed, and the call has not returned yet.
+    pub has_changed: bool,
 }
 
 /// One version of one of the checkpoint's files.

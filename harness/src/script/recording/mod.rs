@@ -10,6 +10,7 @@ mod signs;
 pub mod states;
 mod store;
 
+pub use events::{BackgroundSave, Sample, SaveCall};
 pub use events::{Epoch, Evaluation, Fetch, Kind, Load, Object, Part, Pass, Trait, Update, Value};
 pub(super) use signs::signs;
 pub use signs::{Buffer, Movement, Sign, StatisticsChange, TensorName};
@@ -41,6 +42,10 @@ pub struct Rank {
     /// that records its layers tells.
     pub generators_drawn: Vec<String>,
     pub loads: Vec<Load>,
+    pub save_calls: Vec<SaveCall>,
+    pub background_saves: Vec<BackgroundSave>,
+    /// The live tensors where the plan asked for them.
+    pub samples: Vec<Sample>,
     pub passes: Vec<Pass>,
     pub evaluations: Vec<Evaluation>,
     pub epochs: Vec<Epoch>,
@@ -83,6 +88,12 @@ impl Rank {
 
     pub fn any_has(&self, feature: Trait) -> bool {
         self.objects.values().any(|object| object.traits.contains(&feature))
+    }
+
+    /// The first pass after the model was loaded. Any before it were a warm-up.
+    pub fn first_after_load(&self) -> Option<&Pass> {
+        let load = self.loads.iter().find(|load| self.has(&load.object, Trait::Trained));
+        self.passes.get(load.map_or(0, |load| load.before))
     }
 
     /// Whether a loader was in the middle of its samples at a pass.
@@ -132,6 +143,12 @@ impl Pass {
         digests
             .filter(move |(name, own)| differs(name, own.as_str()))
             .map(|(name, _)| name.as_str())
+    }
+}
+
+impl SaveCall {
+    pub fn digest(&self, part: Part, object: &str) -> Option<&str> {
+        self.digests.get(&part)?.get(object).map(String::as_str)
     }
 }
 

@@ -57,6 +57,9 @@ impl Recording {
                 (Event::Objects { objects }, _) => {
                     rank.objects.extend(objects.into_iter().map(|one| (one.name.clone(), one)));
                 }
+                (Event::Save(call), _) => rank.save_calls.push(*call),
+                (Event::BackgroundSave(save), _) => rank.background_saves.push(save),
+                (Event::Samples { live }, _) => rank.samples = live,
                 (Event::Load(load), _) => rank.loads.push(load),
                 (Event::Evaluation(evaluation), _) => rank.evaluations.push(evaluation),
                 (Event::Sign(sign), _) => rank.signs.push(sign),

@@ -34,6 +34,15 @@ impl Save {
         self.files.keys()
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.files.values()
+    }
+
+    /// Whether its files are still there as they were written.
+    pub fn is_unchanged(&self) -> bool {
+        self.files().all(|file| list(&glob::Pattern::escape(&file.root)).contains(file))
+    }
+
     /// Whether another run has written this save's files in full.
     pub fn is_in(&self, present: &[File]) -> bool {
         let found =

@@ -10,11 +10,13 @@ from .exchanges import Exchanges
 from .extra_steps import ExtraSteps
 from .fetches import Fetches
 from .files import Files
+from .kills import Kills
 from .layers import Layers
 from .loads import Loads
 from .passes import Passes
 from .precision import Precision
 from .recomputation import Recomputation
+from .saves import Saves
 from .seeds import Seeds
 from .statistics import Statistics
 from .unoptimized import Unoptimized
@@ -41,4 +43,6 @@ LISTENERS = (
     Buffers,
     Files,
     Layers,
+    Saves,
+    Kills,
 )
