@@ -2,16 +2,18 @@
 
 import contextlib
 import dataclasses
+import functools
 import gc
 import json
 import pathlib
+import sys
 import tempfile
 import unittest
 import weakref
 from unittest import mock
 
 import torch
-from replicheck_probe import frames, hooks, journal, reads, values, watched
+from replicheck_probe import hooks, journal, reads, values, watched
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.data import DataLoader, TensorDataset
@@ -52,9 +54,10 @@ class Operations(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         result = operation(*args, **(kwargs or {}))
-        frame = next(frames.stack())
+        frame = sys._getframe()
         while frame and frame.f_code is not hooks.Hooks._notify.__code__:
-            frame = frame.f_back
+            # What it does with the copies waits for nothing.
+            frame = None if frame.f_code is reads._read.__code__ else frame.f_back
         if frame:
             is_new = isinstance(result, torch.Tensor) and not operation.is_view
             self.seen.append((str(operation), result.numel() if is_new else 0))
@@ -113,9 +116,7 @@ class Device(unittest.TestCase):
                 to_host.reset_mock()
                 cpu.reset_mock()
 
-            # A copy that has been made may be turned into a number.
-            with mock.patch.object(values, "float", create=True, new=read_copy):
-                delayed = record(lambda: loop(steps, accumulate, scaler(), count))
+            delayed = record(lambda: loop(steps, accumulate, scaler(), count))
         self.assertEqual(counts[-4:], [accumulate] * 4)
         for kind in ("pass", "update"):
             self.assertEqual(delayed[kind], direct[kind])
@@ -153,10 +154,6 @@ class Device(unittest.TestCase):
         self.assertEqual(on_gpus, {"cuda": own[1], "cuda:3": own[3]})
 
 
-def read_copy(value):
-    return value.view(-1).tolist()[0] if isinstance(value, torch.Tensor) else float(value)
-
-
 class Memory(unittest.TestCase):
     def test_a_digest_does_not_depend_on_the_memory_format(self):
         for dtype in (torch.float32, torch.bfloat16, torch.int64, torch.bool):
@@ -190,6 +187,22 @@ class Memory(unittest.TestCase):
 
 
 class Steps(unittest.TestCase):
+    def test_a_single_non_finite_element_is_seen(self):
+        def train(value):
+            model = nn.Sequential(nn.Linear(2, 300), nn.BatchNorm1d(300))
+            for _ in range(3):
+                model(torch.randn(4, 2)).sum().backward()
+                model[1].running_var[123] = value
+
+        for value, keys in (
+            (torch.nan, ["1.running_var"]),
+            (-torch.inf, ["1.running_var"]),
+            (1, []),
+        ):
+            signs = record(functools.partial(train, value))["sign"]
+            last = [sign for sign in signs if sign["kind"] == "non_finite"][-1]
+            self.assertEqual([tensor["key"] for tensor in last["tensors"]], keys)
+
     def test_a_step_that_a_sharded_scaler_skips_counts(self):
         from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
 

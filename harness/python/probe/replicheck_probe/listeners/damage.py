@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -49,9 +50,9 @@ class Damage(Listener):
         if run.is_inspected():
             values.update(self._everything())
         floats = {k: v for k, v in values.items() if torch.is_tensor(v) and v.dtype in _FLOATS}
-        flags = [dense(value).isfinite().all() for value in floats.values()]
+        limits = [_limits(dense(value)) for value in floats.values()]
         keys = list(floats)
-        damaged = later(flags, lambda copies: self._update(dict(zip(keys, map(bool, copies)))))
+        damaged = later(limits, lambda got: self._update(dict(zip(keys, map(_is_finite, got)))))
         run.journal.write("sign", kind="non_finite", before=run.passes, tensors=damaged)
 
     def _update(self, is_finite: dict[Key, bool]) -> list[dict[str, str]]:
@@ -77,3 +78,12 @@ class Damage(Listener):
         for entry, optimizer in discovery.of("optimizer"):
             for key, value in watched.optimizer_state(optimizer, discovery.names):
                 yield Key("optimizer_state", entry.name, key), value
+
+
+def _limits(tensor: Any) -> Any:
+    """The least and greatest element, or NaN. `isfinite` would allocate the tensor's size again."""
+    return torch.stack([tensor.amin(), tensor.amax()]) if tensor.numel() else tensor.new_empty(0)
+
+
+def _is_finite(limits: Any) -> bool:
+    return all(map(math.isfinite, limits.tolist()))
