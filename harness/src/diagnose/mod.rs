@@ -19,6 +19,7 @@ mod labeled;
 mod moves;
 pub(crate) mod observations;
 mod passes;
+pub(crate) mod repairs;
 mod replicas;
 mod restoration;
 

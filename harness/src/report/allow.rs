@@ -6,7 +6,7 @@ use crate::compare::Verdict;
 use crate::finding::{Cause, Check, Finding};
 
 /// These remarks would fail a check if the cause beside them were not there.
-const FAILING_REMARKS: [Cause; 2] = [Cause::NON_FINITE, Cause::LOSS_WEIGHTING];
+const FAILING_REMARKS: [Cause; 3] = [Cause::NON_FINITE, Cause::LOSS_WEIGHTING, Cause::UNEXPLAINED];
 
 /// Marks `causes` as allowed in a failed check, and passes it if nothing else is wrong.
 pub(super) fn allow(check: &mut Check, causes: &[Cause]) {

@@ -11,7 +11,7 @@ const FORMAT: u32 = 1;
 
 pub fn render(body: &Body) -> Value {
     match body {
-        Body::Failure(error) => json!({"format": FORMAT, "passed": false, "error": error}),
+        Body::Failure(error) => failure(error),
         Body::Single { check, listings } => {
             answer(check.passed, &check.title, &check.finding, listings)
         }
@@ -29,6 +29,16 @@ pub fn render(body: &Body) -> Value {
             "notes": notes,
         }),
     }
+}
+
+fn failure(error: &Error) -> Value {
+    let mut object = json!({"format": FORMAT, "passed": false, "error": error});
+    if !error.causes().is_empty() {
+        let causes = error.causes().iter();
+        object["causes"] = causes.clone().map(|(id, _)| *id).collect();
+        object["evidence"] = causes.map(|(id, text)| json!({"id": id, "text": text})).collect();
+    }
+    object
 }
 
 fn answer(passed: bool, title: &str, finding: &finding::Finding, listings: &[Listing]) -> Value {

@@ -141,9 +141,13 @@ impl<'a> PassPair<'a> {
 
     /// Whether the model, or the script, got different data. Labels seldom reach the model.
     pub fn batch_differs(self) -> bool {
+        self.actual.batch != self.expected.batch || self.fetch_differs()
+    }
+
+    /// Whether a loader returned different data.
+    pub fn fetch_differs(self) -> bool {
         let fetches = self.actual.fetch.as_ref().zip(self.expected.fetch.as_ref());
-        self.actual.batch != self.expected.batch
-            || fetches.is_some_and(|(actual, expected)| actual.batch != expected.batch)
+        fetches.is_some_and(|(actual, expected)| actual.batch != expected.batch)
     }
 
     /// A trained object that entered the pass with different parameters.

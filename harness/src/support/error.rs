@@ -19,6 +19,8 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     layer: Option<String>,
+    /// The id and the evidence of each cause that was found before the failure.
+    causes: Vec<(&'static str, String)>,
 }
 
 /// The result of anything that can fail with an [`Error`].
@@ -31,7 +33,7 @@ impl Error {
     }
 
     fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), layer: None }
+        Self { kind, message: message.to_string(), layer: None, causes: Vec::new() }
     }
 
     pub(crate) fn input(message: impl Display) -> Self {
@@ -61,6 +63,21 @@ impl Error {
             layer: Some(name.into()),
             ..self.reworded(|message| format!("in `{name}`, {message}"))
         }
+    }
+
+    /// Puts first the faults that were seen before the failure, and probably led to it.
+    pub(crate) fn after(self, causes: Vec<(&'static str, String)>) -> Self {
+        let lines: String = causes.iter().map(|(id, text)| format!("{id}: {text}\n")).collect();
+        let failure = if lines.is_empty() {
+            self
+        } else {
+            self.reworded(|text| format!("{lines}Then {text}"))
+        };
+        Self { causes, ..failure }
+    }
+
+    pub(crate) fn causes(&self) -> &[(&'static str, String)] {
+        &self.causes
     }
 
     pub(crate) fn layer(&self) -> Option<&str> {

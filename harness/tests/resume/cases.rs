@@ -32,6 +32,8 @@ struct Case {
     no_checkpoint: bool,
     /// Text that one of the finding's sources holds.
     source: Option<String>,
+    /// All of them.
+    sources: Option<Vec<String>>,
     variants: String,
     flags: String,
     /// How many torchrun starts.
@@ -109,9 +111,12 @@ fn run(python: &OsStr, file: &str, script: &Script, case: &Case) {
         .join("\n");
     println!("{brief}");
     assert_eq!(output.status.code(), Some(case.exit));
-    if !(2..=3).contains(&case.exit) {
+    if !(2..=3).contains(&case.exit) || !case.causes.is_empty() {
         assert_eq!(report["causes"], Value::from(case.causes.clone()));
         assert!(!text.contains("The probe could not"));
+    }
+    if let Some(sources) = &case.sources {
+        assert_eq!(report["sources"], Value::from(sources.clone()));
     }
     if let Some(source) = &case.source {
         assert!(report["sources"].to_string().contains(source), "{}", report["sources"]);

@@ -187,10 +187,17 @@ def _loose_tensors(
     memory = {dense(value).data_ptr() for value in owned}
     shapes = {dense(value).shape for value in owned} - {()}
     entries = []
+    # A loop's variable may still hold a list's last item, in one run and not in another.
+    in_lists = {
+        id(item): f"{name}.{index}"
+        for name, items in reversed(_instances(found, list))
+        if loose and len(items) <= walk.MAX_ITEMS and "param_groups" not in name
+        for index, item in enumerate(items)
+    }
     for name, thing in _instances(found, torch.Tensor):
         # One that only the optimizer still holds is reported there, as unattached.
         if id(thing) in loose and "param_groups" not in name:
-            entries.append(Watched(name, "parameter", thing))
+            entries.append(Watched(in_lists.get(id(thing), name), "parameter", thing))
             entries[-1].traits.append("trained")
     for name, thing in _instances(found, (dict, list)):
         if _AVERAGE.search(name):

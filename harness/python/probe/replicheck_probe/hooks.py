@@ -184,6 +184,7 @@ def install(folder: str) -> Hooks:
         "torch.distributed.fsdp.sharded_grad_scaler",
         lambda fsdp: hooks.after(fsdp.ShardedGradScaler, "update", Listener.after_scaler_update),
     )
+    hooks.after(_BaseDataLoaderIter, "__init__", Listener.after_loader_init)
     hooks.after(_BaseDataLoaderIter, "_reset", Listener.after_loader_reset)
     hooks.after(_BaseDataLoaderIter, "_next_index", Listener.after_sampling)
     hooks.wrap(_BaseDataLoaderIter, "__next__", hooks.around_fetch)

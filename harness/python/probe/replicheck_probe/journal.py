@@ -43,6 +43,10 @@ class Plan:
     stop_at_step: int | None
     # Whether the parameters are stored where the run is stopped.
     final_parameters: bool
+    # Around which pass the script's variables are read.
+    variables: dict[str, Any] | None
+    # For each rank, the state to put back.
+    repairs: list[dict[str, Any]]
 
     @staticmethod
     def read(folder: str) -> Plan:

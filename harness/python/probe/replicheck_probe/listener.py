@@ -59,6 +59,9 @@ class Listener:
     def before_collective(self, arguments: Any, is_sum: bool) -> None:
         """The script is about to exchange tensors with other ranks."""
 
+    def after_loader_init(self, iterator: Any, result: None) -> None:
+        """A DataLoader's iterator is being made. Its workers have not started yet."""
+
     def after_loader_reset(self, iterator: Any, result: None) -> None:
         """A DataLoader's iterator starts an epoch."""
 

@@ -86,7 +86,7 @@ def _inside(thing: Any) -> Iterable[tuple[Any, Any]]:
     if issubclass(kind, (list, tuple)):
         return enumerate(thing) if len(thing) <= MAX_ITEMS else ()
     if kind is types.FunctionType:
-        return _closure(thing)
+        return closure(thing)
     if kind is types.MethodType:
         return [("__self__", thing.__self__)]
     if kind is types.GeneratorType:
@@ -104,7 +104,7 @@ def _inside(thing: Any) -> Iterable[tuple[Any, Any]]:
     return found.items()
 
 
-def _closure(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+def closure(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     if frames.is_users_file(function.__code__.co_filename):
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             try:

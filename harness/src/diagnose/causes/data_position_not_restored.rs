@@ -28,11 +28,12 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    let state = not_restored(case, Component::Data)?;
     let observations = after_load(case);
+    // In a script's final checkpoint, a count that differs may count anything.
+    let state = if observations.is_empty() { not_restored(case, Component::Data)? } else { None };
     let samples = inputs_of_different_loss(observations).find_map(|(at, inputs)| {
         let batch = inputs.batch.as_ref()?;
-        if batch.same_samples == Some(true) || is_due_to_generators(batch, inputs) {
+        if !has_other_samples(batch, inputs) || is_due_to_generators(batch, inputs) {
             return None;
         }
         let counters = reset_counters(observations).filter(|_| !batch.has_loader);
@@ -42,6 +43,14 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let length =
         length.and_then(|one| Some(one.difference(case)?.and(reset_counters(observations))));
     Ok(Claim::joined([state, samples, length]))
+}
+
+/// A batch may also differ because its samples were changed, or were made from other state.
+fn has_other_samples(batch: &Batch, inputs: &Inputs) -> bool {
+    // A stream has no indices. Its position is the state of its own generator.
+    let is_stream = batch.has_loader && inputs.generators.iter().any(|one| !one.is_global);
+    let is_elsewhere = batch.is_misplaced() || batch.expected_in_step.is_some() || is_stream;
+    batch.same_samples.map_or(is_elsewhere, |same| !same)
 }
 
 /// Whether restoring the generators would restore the order of the samples. It would not inside an

@@ -35,6 +35,7 @@ mod saved_mid_step;
 mod scaler_not_restored;
 mod scheduler_not_restored;
 mod shape_mismatch;
+pub(super) mod state_not_restored;
 mod statistics_differ;
 mod statistics_not_restored;
 mod statistics_updated_by_evaluation;
@@ -90,6 +91,7 @@ const RULES: &[(Cause, Rule)] = &[
     (Cause::DATA_POSITION_NOT_RESTORED, data_position_not_restored::rule),
     (Cause::MODE_NOT_RESTORED, mode_not_restored::rule),
     (Cause::DIFFERENT_STEPS, different_steps::rule),
+    (Cause::STATE_NOT_RESTORED, state_not_restored::rule),
     (Cause::MISSING_TENSORS, missing_tensors::rule),
     (Cause::SHAPE_MISMATCH, shape_mismatch::rule),
     (Cause::REDUCTION_ORDER, reduction_order::rule),

@@ -57,8 +57,7 @@ pub(super) fn belong_to_optimizer(found: &Hyperparameters, state_differs: bool) 
 fn misplaced_state(Observation { at, fact }: &Observation) -> Option<Claim> {
     match fact {
         Fact::WrongDevice { tensor, device } => {
-            let name = tensor.renamed(format!("{tensor}.device"));
-            Some(Claim::observed(*at, name.clone(), format!("{name} is {device}.")))
+            Some(Claim::observed(*at, tensor.clone(), format!("{tensor} is {device}.")))
         }
         Fact::OptimizerUnattached => {
             let evidence = "The optimizer updates tensors that are no longer the model's. Build it \

@@ -10,7 +10,7 @@ use crate::diagnose::counters::number;
 use crate::diagnose::observations::claims::observed;
 use crate::diagnose::observations::{Fact, TrainingFact};
 use crate::finding::{Cause, Description, Fix, wording};
-use crate::state::{Array, DType, Float8, Tensors};
+use crate::state::{Array, Component, DType, Float8, Tensors};
 use crate::support::text::{count, fraction};
 
 impl Cause {
@@ -67,7 +67,24 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
             format!("Values changed by up to {} of their tensor's largest value.", fraction(moved))
         }
     );
-    Ok(Some(Claim { evidence, tensors }))
+    let cast = cast_by_optimizer(case, &tensors);
+    Ok(Some(Claim { evidence, tensors }.and(cast)))
+}
+
+/// A sentence on the load that did it, if an optimizer's state has come back in a narrower type.
+fn cast_by_optimizer(case: &Case, tensors: &[Difference]) -> Option<String> {
+    let (_, site) = observed!(case.observations, Fact::OptimizerLoaded { site } => site).next()?;
+    let is_cast = |tensor: &Difference| {
+        tensor.component() == Component::Optimizer
+            && matches!(&tensor.gap, Gap::Values { dtypes, .. }
+                if dtypes[Side::Subject] != dtypes[Side::Reference])
+    };
+    tensors.iter().any(is_cast).then(|| {
+        format!(
+            "The optimizer's `load_state_dict` at {site} casts its state to the type of each \
+             parameter: put the saved state back after that call."
+        )
+    })
 }
 
 /// The types to try: those in which `side` is stored with fewer bits, and the usual ones.

@@ -8,6 +8,7 @@ use crate::diagnose::observations::{At, Fact, Generator, Inputs};
 use crate::diagnose::restoration::{after_load, not_restored};
 use crate::finding::{Cause, Description, Explanation, Fix};
 use crate::state::Component;
+use crate::support::text::listed;
 
 impl Cause {
     pub(crate) const RNG_NOT_RESTORED: Self = Self::new(&Description {
@@ -35,7 +36,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let in_forward = inputs_of_different_loss(observations)
         .find_map(|(at, inputs)| in_forward(case, at, inputs));
     if let Some(claim) = Claim::joined([state, in_forward]) {
-        return Ok(Some(claim));
+        return Ok(Some(claim.and(misplaced_evaluation(case))));
     }
     let is_rounding = reduction_order::observed_rounding(case).is_some();
     let has_diverged =
@@ -69,7 +70,8 @@ fn in_forward(case: &Case, at: At, inputs: &Inputs) -> Option<Claim> {
         let is_rank_0s = generators.iter().all(|one| one.is_as_on_rank_0);
         return lost(at, inputs, &generators).filter(|_| !is_rank_0s);
     }
-    if inputs.batch.as_ref()?.same_samples != Some(true) || !case.all.is_empty() {
+    let same_samples = inputs.batch.as_ref()?.same_samples == Some(true);
+    if !same_samples || !inputs.persistent_workers || !case.all.is_empty() {
         return None;
     }
     let evidence = format!(
@@ -94,6 +96,26 @@ fn lost(at: At, inputs: &Inputs, generators: &[&Generator]) -> Option<Claim> {
         None => None,
     };
     Some(Claim::observed(at, name, evidence).and(origin).and(about_workers(inputs)))
+}
+
+/// It is a fault of its own: the generators would still differ once they are restored.
+fn misplaced_evaluation(case: &Case) -> Option<String> {
+    let (_, (site, generators, is_extra)) = observed!(case.observations,
+        Fact::MisplacedEvaluation { site, generators, is_extra } => (site, generators, *is_extra))
+    .next()?;
+    let names = listed(generators, 4);
+    Some(if is_extra {
+        format!(
+            "The resumed run also evaluates after the load, at {site}, and that draws from {names}. \
+             The straight run does not evaluate between its save and that step: skip this \
+             evaluation, or set the generators after it."
+        )
+    } else {
+        format!(
+            "The straight run also evaluates after its save, at {site}, and that draws from \
+             {names}. The resumed run does not: save after the evaluation."
+        )
+    })
 }
 
 fn about_workers(inputs: &Inputs) -> Option<&'static str> {

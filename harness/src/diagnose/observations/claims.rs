@@ -84,6 +84,23 @@ impl Observation {
                     format!("{subject} made {own}, and {reference} had {right} to go."),
                 )
             }
+            Fact::DifferentEvaluation { site, same_batch } => {
+                let what =
+                    if *same_batch { "gives different outputs" } else { "takes different inputs" };
+                let evidence = format!(
+                    "The training matches, but before {at} the evaluation at {site} {what}."
+                );
+                ("outputs".into(), evidence)
+            }
+            Fact::DifferentSaves(names) => {
+                let [own, right] = names
+                    .each_ref()
+                    .map(|names| if names.is_empty() { "nothing".into() } else { list(names, 4) });
+                (
+                    "saves".into(),
+                    format!("After the resume it saved {own}, and {reference} {right}."),
+                )
+            }
             Fact::FinalState { .. } => return final_state(case, |_| true),
             _ => return None,
         };

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::claims::{observed, reset_counters};
 use super::facts::{Fact, Observation};
+use super::sources;
 use crate::Result;
 use crate::compare::{Criteria, Difference, Pairing, Verdict};
 use crate::diagnose::case::{Case, Load, Occasion};
@@ -138,6 +139,7 @@ impl Evidence {
             finding.tensors.extend(unlisted.cloned());
         }
         finding.add_claims(&claims, case.remarks);
+        finding.sources.extend(finding.causes.iter().flat_map(|one| sources::of(one, seen)));
         finding.compared += observed!(seen, Fact::FinalState { compared, .. } => compared)
             .map(|(_, compared)| compared)
             .sum::<usize>();
@@ -170,7 +172,8 @@ impl Evidence {
 /// The part of an observation that rounding in the weights cannot cause. Rounding changes no count.
 fn beyond_rounding(observation: &Observation) -> Option<Observation> {
     let Fact::FinalState { compared, tensors } = &observation.fact else {
-        return Some(observation.clone());
+        // A save's name may hold a loss.
+        return (!matches!(observation.fact, Fact::DifferentSaves(_))).then(|| observation.clone());
     };
     let counts = tensors.iter().filter(|tensor| tensor.component() == Component::Data);
     let fact = Fact::FinalState { compared: *compared, tensors: counts.clone().cloned().collect() };

@@ -64,6 +64,34 @@ pub enum Fact {
         tensors: Vec<Difference>,
     },
 
+    /// The training matches, and an evaluation at this line gives different outputs.
+    DifferentEvaluation {
+        site: String,
+        same_batch: bool,
+    },
+    /// The runs go on to save under different names.
+    DifferentSaves([Vec<String>; 2]),
+    /// Putting this variable back removes a difference.
+    Lost {
+        variable: LostVariable,
+        /// The difference is in what the freshly loaded model gives in evaluation mode.
+        in_evaluation: bool,
+        /// A sentence on what differs if everything else is put back.
+        symptom: Option<String>,
+    },
+    /// Between the save and the next step, only one run makes this evaluation, which draws from
+    /// these generators.
+    MisplacedEvaluation {
+        site: String,
+        generators: Vec<String>,
+        /// That run is the subject.
+        is_extra: bool,
+    },
+    /// The subject called an optimizer's `load_state_dict` at this line.
+    OptimizerLoaded {
+        site: String,
+    },
+
     /// The subject loaded nothing, and has the state of step 0.
     NothingLoaded {
         model: String,
@@ -119,6 +147,18 @@ pub struct Hyperparameters {
     pub optimizer_was_loaded: bool,
     pub has_scheduler: bool,
     pub scheduler_matches: bool,
+}
+
+/// A variable that differs as the resumed run begins.
+#[derive(Clone, Debug)]
+pub struct LostVariable {
+    pub name: String,
+    /// It is the copy that a DataLoader's workers hold.
+    pub in_workers: bool,
+    pub is_integer: bool,
+    /// Its value in words. `None` if the subject has no such attribute.
+    pub actual: Option<String>,
+    pub expected: String,
 }
 
 /// A load that found no value for some of a module's keys.

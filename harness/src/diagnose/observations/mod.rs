@@ -8,11 +8,12 @@ mod facts;
 mod inputs;
 mod ranks;
 mod saving;
+mod sources;
 mod training;
 mod variation;
 
 pub use evidence::{Evidence, Relation};
-pub use facts::{At, Fact, Hyperparameters, MissingKeys, Observation, Stage};
+pub use facts::{At, Fact, Hyperparameters, LostVariable, MissingKeys, Observation, Stage};
 pub use inputs::{Batch, Generator, Inputs};
 pub use ranks::{Link, RankDifference, RankFact, RepeatedSamples, SameBatches};
 pub use saving::{AfterKill, Saving};

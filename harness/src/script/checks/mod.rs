@@ -3,7 +3,9 @@
 pub mod checklist;
 mod crash;
 mod findings;
+mod interruption;
 mod ranks;
+mod repair;
 mod repeat;
 pub mod resume;
 mod runs;

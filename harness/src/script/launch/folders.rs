@@ -56,3 +56,32 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     }
     Ok(())
 }
+
+/// Makes `to` a copy that a script cannot tell from `from`: links stay links, and times are kept.
+pub fn duplicate(from: &Path, to: &Path) -> Result<()> {
+    renew(to)?;
+    // A folder comes last, since writing to it changes its time.
+    for entry in WalkDir::new(from).min_depth(1).contents_first(true).into_iter().flatten() {
+        let target =
+            to.join(entry.path().strip_prefix(from).expect("the walk stays below its root"));
+        create(target.parent().unwrap_or(to))?;
+        duplicate_entry(&entry, &target).map_err(|error| unwritable(&target, error))?;
+    }
+    Ok(())
+}
+
+fn duplicate_entry(entry: &walkdir::DirEntry, target: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    if entry.path_is_symlink() {
+        return std::os::unix::fs::symlink(fs::read_link(entry.path())?, target);
+    }
+    if entry.file_type().is_dir() {
+        fs::create_dir_all(target)?;
+    } else if entry.path().is_file() {
+        fs::copy(entry.path(), target)?;
+    }
+    // Not every system can set the time of a folder.
+    let time = fs::metadata(entry.path())?.modified()?;
+    let _ = fs::File::open(target).and_then(|file| file.set_modified(time));
+    Ok(())
+}

@@ -103,6 +103,18 @@ impl<'a> Launcher<'a> {
         command::words(self.options, &self.out, None) != command::words(self.options, "", None)
     }
 
+    /// Keeps the folder that an interrupted run left, so that [`Self::repaired`] can start from it.
+    pub fn keep_for_repairs(&self) -> Result<()> {
+        folders::duplicate(Path::new(&self.out), &self.scratch.path().join("for-repairs"))
+    }
+
+    /// Another resumed run from the folder that was kept. It replaces the folder of the one before.
+    pub fn repaired(&mut self, plan: &Plan, save: &Save) -> Result<Run> {
+        folders::duplicate(&self.scratch.path().join("for-repairs"), Path::new(&self.out))?;
+        let _ = fs::remove_dir_all(self.root.join("repaired"));
+        self.resumed("repaired", plan, save)
+    }
+
     /// Removes a run's folder early, unless it is to be kept.
     pub fn discard(&self, name: &str) {
         if self.options.keep.is_none() {

@@ -8,4 +8,4 @@ mod probe;
 
 pub use kill::{Kill, Killed, Point};
 pub use launcher::{Launcher, Run};
-pub use probe::Plan;
+pub use probe::{Plan, Repair, VariablesPlan};

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::kill::Kill;
+use crate::script::recording::variables::Variable;
 use crate::support::process::Sources;
 
 macro_rules! embedded {
@@ -46,18 +47,24 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/listeners/statistics.py",
     "replicheck_probe/listeners/unoptimized.py",
     "replicheck_probe/listeners/saves.py",
+    "replicheck_probe/listeners/repairs.py",
     "replicheck_probe/listeners/updates.py",
+    "replicheck_probe/listeners/variables.py",
     "replicheck_probe/loaders.py",
     "replicheck_probe/normalization.py",
     "replicheck_probe/reads.py",
+    "replicheck_probe/pickles.py",
     "replicheck_probe/recorder.py",
     "replicheck_probe/run.py",
     "replicheck_probe/savers.py",
+    "replicheck_probe/scopes.py",
     "replicheck_probe/snapshot.py",
     "replicheck_probe/state_dicts.py",
     "replicheck_probe/values.py",
+    "replicheck_probe/variables.py",
     "replicheck_probe/walk.py",
     "replicheck_probe/watched.py",
+    "replicheck_probe/whole_state.py",
 ];
 
 /// Names the folder that holds `plan.json`, and into which the probe writes.
@@ -95,6 +102,37 @@ pub struct Plan {
     pub stop_at_step: Option<u64>,
     /// Whether the parameters are stored where the run is stopped.
     pub final_parameters: bool,
+    pub variables: Option<VariablesPlan>,
+    /// For each rank, the state to put back. It is empty in a run that only records.
+    pub repairs: Vec<Repair>,
+}
+
+/// Around which pass the script's variables are read.
+#[derive(Clone, Debug, Serialize)]
+pub struct VariablesPlan {
+    pub pass: usize,
+    /// The pass after whose backward they are read again.
+    pub backward: usize,
+    /// Whether this is the run that saves. It stores the values too.
+    pub saves: bool,
+}
+
+/// State that another run stored, and when to put it back.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Repair {
+    /// Before this call of an outermost module, counted from 1.
+    pub call: Option<usize>,
+    /// Or after the backward of this pass.
+    pub backward: Option<usize>,
+    /// The store's file with the whole state of the watched objects.
+    pub objects: Option<String>,
+    /// Whether that includes the generators.
+    pub generators: bool,
+    pub variables: Vec<Variable>,
+    /// The store's files with the batches that loaders are to return next.
+    pub batches: Vec<String>,
+    /// Whether the module is run in evaluation mode before and after the repair.
+    pub evaluates: bool,
 }
 
 impl Plan {

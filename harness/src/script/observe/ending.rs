@@ -107,7 +107,7 @@ fn final_parameters(alignment: Alignment) -> Result<Vec<Difference>> {
     Ok(Pairing::between(&actual, &expected).compare(&Criteria::default(), &())?.differences)
 }
 
-/// A saved count is the data's position. If the model's own parameters agree, different tensors of
+/// A saved count goes with the data, since rounding cannot change it. If the model's own parameters agree, different tensors of
 /// their shapes are its averaged copy.
 fn guess_component(tensor: &mut Difference, saved: &Tensors, training_agrees: bool) {
     tensor.name.info.component = match tensor.component() {

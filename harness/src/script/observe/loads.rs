@@ -2,7 +2,7 @@
 
 use crate::diagnose::observations::{Fact, MissingKeys, Observation};
 use crate::script::alignment::Alignment;
-use crate::script::recording::{Load, Part, Rank, Trait};
+use crate::script::recording::{Kind, Load, Part, Rank, Trait};
 
 /// A run that started as a fresh one does.
 pub fn nothing_loaded(alignment: Alignment) -> Option<Observation> {
@@ -25,6 +25,9 @@ pub fn observations(alignment: Alignment) -> Vec<Observation> {
         let Load { site, object, unexpected, missing, .. } = load.clone();
         facts.push(Fact::MissingKeys(MissingKeys { site, object, missing, unexpected }));
     }
+    let loads = before_start(alignment, rank);
+    let optimizers = loads.filter(|load| rank.kind(&load.object) == Some(Kind::Optimizer));
+    facts.extend(optimizers.map(|load| Fact::OptimizerLoaded { site: load.site.clone() }));
     let first = rank.passes.get(alignment.start);
     if let Some(first) = first.filter(|pass| !pass.changed_after_load.is_empty()) {
         facts.push(Fact::ChangedAfterLoad(first.changed_after_load.clone()));

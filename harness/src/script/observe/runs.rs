@@ -1,7 +1,7 @@
 //! The evidence for each way in which runs are compared.
 
 use super::entry::{self, Scope};
-use super::{counters, drift, ending, inputs, loads, ranks, updates};
+use super::{counters, drift, ending, inputs, loads, ranks, updates, variables};
 use crate::Result;
 use crate::diagnose::observations::{Evidence, Fact, Observation, Relation, Stage};
 use crate::script::alignment::Alignment;
@@ -19,12 +19,57 @@ pub fn of_ranks(recording: &Recording) -> Option<Evidence> {
 }
 
 /// Only the state that entered a resumed run's first step. `full` is a fresh run that stored it too.
-pub fn of_restored_state(alignment: Alignment, full: &Recording, scope: Scope) -> Result<Evidence> {
+fn of_restored_state(alignment: Alignment, full: &Recording, scope: Scope) -> Result<Evidence> {
     let mut evidence = entry::evidence(alignment, full, scope)?;
     evidence.observations.extend(loads::observations(alignment));
     evidence.observations.extend(counters::resets(alignment));
+    evidence.observations.extend(variables::misplaced_evaluation(alignment, full));
     if let Some(pair) = alignment.first_step() {
         evidence.observations.extend(updates::hyperparameters(alignment, pair));
+    }
+    Ok(evidence)
+}
+
+/// The same, and the batch and the generators of the first forward. That is all that can be compared
+/// with the run that saved, where fresh runs differ.
+pub fn of_first_forward(alignment: Alignment, saver: &Recording) -> Result<Evidence> {
+    let mut evidence = of_restored_state(alignment, saver, Scope::Persistent)?;
+    if let Some((pair, Stage::Forward)) = alignment.divergence().filter(|(at, _)| at.offset == 0) {
+        evidence.observations.push(pair.observe(Fact::Diverged(Stage::Forward)));
+        let ranks = alignment.across_ranks(0);
+        evidence.observations.extend(ranks.filter_map(|pair| inputs::differences(alignment, pair)));
+    }
+    Ok(evidence)
+}
+
+/// Whether the resumed run went straight on from a checkpoint, with an optimizer that trains its model.
+pub fn can_be_repaired(alignment: Alignment) -> bool {
+    alignment.start == 0
+        && loads::nothing_loaded(alignment).is_none()
+        && !loads::is_optimizer_unattached(alignment)
+}
+
+/// A resumed run from its repair on. With `runs`, the repaired and the straight one, its end too.
+pub fn of_repaired(
+    alignment: Alignment,
+    full: &Recording,
+    runs: Option<[&Run; 2]>,
+) -> Result<Evidence> {
+    let mut evidence = if alignment.actual.has_full_state(alignment.start) {
+        entry::evidence(alignment, full, Scope::Persistent)?
+    } else {
+        Evidence::new(Relation::Resumed, full.ranks.len())
+    };
+    evidence.observations.extend(training(alignment, full)?);
+    if let Some(pair) = alignment.first_step() {
+        evidence.observations.extend(updates::hyperparameters(alignment, pair));
+    }
+    evidence.later.push(match alignment.divergence() {
+        Some(_) => apart_from_weights(alignment),
+        None => drift::first(alignment).into_iter().collect(),
+    });
+    if let Some(runs) = runs.filter(|runs| runs[0].failure.is_none()) {
+        ending::add_to(&mut evidence, alignment, runs)?;
     }
     Ok(evidence)
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::layers::Layers;
 pub use super::part::{Digest, Part};
 use super::signs::Sign;
+use super::variables::{TrialOutputs, Variables};
 
 pub const VERSION: u32 = 1;
 
@@ -34,6 +35,12 @@ pub enum Event {
     Samples {
         live: Vec<Sample>,
     },
+    Variables(Box<Variables>),
+    StoredBatch {
+        file: String,
+    },
+    Repaired,
+    TrialOutputs(TrialOutputs),
     Evaluation(Evaluation),
     Epoch(Epoch),
     Sign(Sign),

@@ -9,6 +9,7 @@ pub mod saves;
 mod signs;
 pub mod states;
 mod store;
+pub mod variables;
 
 pub use events::{BackgroundSave, Sample, SaveCall};
 pub use events::{Epoch, Evaluation, Fetch, Kind, Load, Object, Part, Pass, Trait, Update, Value};
@@ -53,6 +54,12 @@ pub struct Rank {
     pub signs: Vec<Sign>,
     /// The parameters where the run was stopped, if the plan asked for them.
     pub final_parameters: Vec<Value>,
+    pub variables: Vec<variables::Variables>,
+    /// The store's files with the batches that followed the last of those moments.
+    pub stored_batches: Vec<String>,
+    /// The plan's repair was made.
+    pub is_repaired: bool,
+    pub trial_outputs: Option<variables::TrialOutputs>,
 }
 
 impl Recording {
@@ -65,6 +72,37 @@ impl Recording {
     pub fn steps_before(&self, pass: usize) -> u64 {
         let passes = self.ranks.first().map_or(&[][..], |rank| &rank.passes);
         passes.get(pass).map_or(passes.last().map_or(0, |last| last.steps + 1), |pass| pass.steps)
+    }
+
+    /// The passes from this one on until each optimizer has stepped, if there are several. A GAN's
+    /// second pass may use the graph of its first, so no repair can come between them.
+    pub fn passes_in_round(&self, pass: usize) -> usize {
+        const LONGEST: usize = 8;
+        let (mut seen, mut length) = (IndexSet::new(), 1);
+        for (offset, one) in self.ranks[0].passes.iter().skip(pass).take(LONGEST).enumerate() {
+            for update in &one.updates {
+                if seen.insert(&update.optimizer) && seen.len() > 1 {
+                    length = offset + 1;
+                }
+            }
+        }
+        length
+    }
+
+    /// After a repair that followed a pass's backward, the run continues from `other`'s forward.
+    pub fn take_forward(&mut self, pass: usize, other: &Self, its_pass: usize) {
+        for (rank, other) in self.ranks.iter_mut().zip(&other.ranks) {
+            if let Some((own, right)) = rank.passes.get_mut(pass).zip(other.passes.get(its_pass)) {
+                let updates = std::mem::take(&mut own.updates);
+                *own = Pass {
+                    index: own.index,
+                    steps: own.steps,
+                    updates,
+                    values: None,
+                    ..right.clone()
+                };
+            }
+        }
     }
 
     /// Whether every rank stored the full state that entered this pass.
@@ -113,6 +151,11 @@ impl Rank {
         };
         matches!(self.kind(object), Some(Kind::Average | Kind::Shadow))
             && trained.into_iter().any(held)
+    }
+
+    /// A moment is recorded again after each load, and the last one counts.
+    pub fn variables_at(&self, moment: variables::Moment) -> Option<&variables::Variables> {
+        self.variables.iter().rfind(|one| one.moments.contains(&moment))
     }
 
     /// An integer of the script's, as it was at a pass.

@@ -30,6 +30,11 @@ impl Save {
         roots.min_by(|a, b| is_best(a).cmp(&is_best(b)).then(numeric_order(a, b)))
     }
 
+    /// What the checkpoint's pattern matched, once for each file.
+    pub fn roots(&self) -> impl Iterator<Item = &String> {
+        self.files.values().map(|file| &file.root)
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &String> {
         self.files.keys()
     }

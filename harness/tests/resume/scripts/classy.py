@@ -82,6 +82,7 @@ class Trainer:
         files["progress"] = {"epoch": self.epoch}
         files["rng"] = {
             "torch": torch.get_rng_state(),
+            "python": random.getstate(),
             "jitter": self.data.jitter and self.data.jitter.getstate(),
         }
         job = (copy.deepcopy(files), self.out / f"epoch-{self.epoch}")
@@ -101,6 +102,8 @@ class Trainer:
             self.net[0].is_set = True
         if "no-torch-rng" not in self.variants:
             torch.set_rng_state(files["rng"]["torch"])
+        if "no-python-rng" not in self.variants:
+            random.setstate(files["rng"]["python"])
         if self.data.jitter and "no-jitter" not in self.variants:
             self.data.jitter.setstate(files["rng"]["jitter"])
 

@@ -16,14 +16,18 @@ from .loads import Loads
 from .passes import Passes
 from .precision import Precision
 from .recomputation import Recomputation
+from .repairs import Repairs
 from .saves import Saves
 from .seeds import Seeds
 from .statistics import Statistics
 from .unoptimized import Unoptimized
 from .updates import Updates
+from .variables import Variables
 
-# They are called in this order. `Passes` is first, since later events belong to the pass before.
+# They are called in this order. A repair comes before anything is recorded. `Passes` is next, since
+# later events belong to the pass before.
 LISTENERS = (
+    Repairs,
     Passes,
     Fetches,
     Updates,
@@ -45,4 +49,5 @@ LISTENERS = (
     Layers,
     Saves,
     Kills,
+    Variables,
 )
