@@ -11,13 +11,15 @@ use crate::diagnose::observations::{Fact, Observation, TrainingFact};
 use crate::script::launch::Run;
 use crate::script::recording::Rank;
 
+/// It gives a fact, and the pass at which that was first seen.
+type Observer<'a> = &'a dyn Fn(&Rank) -> Option<(usize, TrainingFact)>;
+
 /// Each kind of fact once, from the first rank that shows it.
-/// An observer gives the fact, and the pass at which it was first seen.
 pub fn observations(run: &Run) -> Vec<Observation> {
     let recording = &run.recording;
     let is_saved =
         !run.halted && run.saves.iter().any(|save| save.completed_at < recording.passes());
-    let observers: [&dyn Fn(&Rank) -> Option<(usize, TrainingFact)>; 10] = [
+    let observers: [Observer; 10] = [
         &values::non_finite,
         &values::rounded,
         &averages::standing,
@@ -29,7 +31,7 @@ pub fn observations(run: &Run) -> Vec<Observation> {
         &randomness::generator,
         &randomness::order,
     ];
-    let on_any_rank = |observe: &dyn Fn(&Rank) -> Option<(usize, TrainingFact)>| {
+    let on_any_rank = |observe: Observer| {
         recording.ranks.iter().find_map(|rank| {
             let (pass, fact) = observe(rank)?;
             Some(at(recording, rank, pass).observe(Fact::Training(fact)))

@@ -17,13 +17,13 @@ pub fn generator(rank: &Rank) -> Option<(usize, TrainingFact)> {
         if returns.len() == 1 && earlier == 0 {
             return None;
         }
-        let site = signs!(rank, Sign::Seeded { before, generator: name, site }
+        let mut site = signs!(rank, Sign::Seeded { before, generator: name, site }
             if *before == pass && name == generator => site.clone());
         let fact = TrainingFact::GeneratorReturns {
             generator: generator.clone(),
             earlier: rank.passes[earlier].steps,
             times: returns.len(),
-            site: site.last(),
+            site: site.next(),
         };
         Some((pass, fact))
     })
