@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import dis
 import functools
 import inspect
@@ -51,6 +52,14 @@ def variables(frame: FrameType) -> dict[str, Any]:
         for name in _copied_names(frame.f_code):
             scope.pop(name, None)
     return found
+
+
+def assign(frame: FrameType, name: str, value: Any) -> None:
+    frame.f_locals[name] = value
+    if sys.version_info < (3, 13):
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+        # This drops the copies that reading `f_locals` has left.
+        variables(frame)
 
 
 @functools.lru_cache(maxsize=None)

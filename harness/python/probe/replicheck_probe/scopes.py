@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import logging
 import sys
 import types
@@ -39,11 +38,7 @@ class Scope:
     def set(self, key: str, value: Any) -> None:
         holder = self.holder
         if isinstance(holder, types.FrameType):
-            holder.f_locals[key] = value
-            if sys.version_info < (3, 13):
-                ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(holder), ctypes.c_int(0))
-                # This drops the copies that reading `f_locals` has left.
-                frames.variables(holder)
+            frames.assign(holder, key, value)
         elif isinstance(holder, dict):
             holder[key] = value
         elif isinstance(holder, types.FunctionType):

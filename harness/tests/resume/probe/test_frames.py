@@ -47,6 +47,14 @@ class Frames(unittest.TestCase):
 
         self.assertEqual(train(0.1), {"rate": 0.1, "epochs": 3, "self": self})
 
+    def test_an_assignment_changes_one_variable_and_keeps_none_alive(self):
+        rate, tensor = 1, Tensor()
+        alive = weakref.ref(tensor)
+        frames.assign(sys._getframe(), "rate", 2)
+        self.assertEqual((rate, alive()), (2, tensor))
+        del tensor
+        self.assertIsNone(alive())
+
     def test_the_variables_of_a_module_stay(self):
         scope = {"read_caller": read_caller}
         exec("rate = 1; read_caller(); rate += 1", scope)
