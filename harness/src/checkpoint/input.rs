@@ -71,7 +71,7 @@ impl Input {
     }
 
     /// Each replica's leaves under the names that `rename` gives, without those it gives none.
-    pub fn state(&self, rename: impl Fn(&str) -> Option<String>) -> State {
+    pub fn state<T: AsRef<str>>(&self, rename: impl Fn(&str) -> Option<T>) -> State {
         let renamed = |contents: &Contents| -> Tensors {
             let leaves = contents.leaves.iter();
             leaves

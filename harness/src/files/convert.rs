@@ -38,7 +38,7 @@ pub fn convert(
         as_one_model(&input)?
     } else if input.replicas.len() > 1 || first.is_job {
         metadata.extend((!first.is_job).then(|| (CONVERTED.into(), "replicas".into())));
-        checkpoint::joined(&input.state(|name| Some(name.into())))
+        checkpoint::joined(&input.state(|name| Some(name.to_owned())))
     } else {
         first.leaves.iter().map(|(name, array)| (name.to_string(), array.clone())).collect()
     };

@@ -23,10 +23,10 @@ impl Name {
     }
 
     /// The same tensor under another name.
-    pub fn renamed(&self, text: impl Into<Arc<str>>) -> Self {
+    pub fn renamed(&self, text: impl AsRef<str>) -> Self {
         // Most names stay as they are, and then share their text.
-        let text = text.into();
-        Self::new(if text == self.text { self.text.clone() } else { text }, self.info)
+        let text = text.as_ref();
+        if text == &*self.text { self.clone() } else { Self::new(text, self.info) }
     }
 
     pub fn component(&self) -> Component {

@@ -145,7 +145,7 @@ fn a_report_that_cannot_be_written_costs_no_other() {
 
 #[test]
 fn an_error_replaces_the_reports_of_an_earlier_run() {
-    let folder = Folder::with(&[("xml", b"stale")]);
+    let folder = Folder::with(&[("xml", b"<testsuites errors=\"0\"/>")]);
     assert_eq!(folder.run("diff absent absent --junit xml", &[]).status.code(), Some(2));
     assert!(folder.read("xml").contains("errors=\"1\""));
 }

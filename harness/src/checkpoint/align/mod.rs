@@ -66,7 +66,7 @@ pub fn align_with(inputs: [&Input; 2], rules: &[Rename]) -> Aligned {
     });
     let mut aligner = Aligner { sides, pairs: Vec::new(), prefix: None, notes: Vec::new() };
     let unused_rules = aligner.pair_renamed(rules);
-    aligner.pair_by(|_, _, name| Some(name.into()));
+    aligner.pair_same_names();
     aligner.pair_models(["", ""]);
     aligner.pair_nested();
     if unused_rules.len() < rules.len() {
@@ -78,6 +78,14 @@ pub fn align_with(inputs: [&Input; 2], rules: &[Rename]) -> Aligned {
 }
 
 impl Aligner<'_> {
+    /// Most leaves are paired here, so no name is copied.
+    fn pair_same_names(&mut self) {
+        let [first, second] = &self.sides;
+        let pair = |name: &Name| Some([name.clone(), second.unpaired.get(name)?.clone()]);
+        let pairs = Vec::from_iter(first.unpaired.iter().filter_map(pair));
+        self.add_pairs(&pairs);
+    }
+
     /// Pairs the leaves that have one key, where no other leaf of either side has it too.
     fn pair_by(&mut self, key: impl Fn(usize, &Side, &str) -> Option<String>) -> Vec<Pair> {
         let [first, second] = [0, 1].map(|index| {
@@ -92,12 +100,17 @@ impl Aligner<'_> {
         let pairs =
             first.into_iter().filter_map(|(key, name)| Some([name?, second.get(&key)?.clone()?]));
         let pairs: Vec<Pair> = pairs.collect();
+        self.add_pairs(&pairs);
+        pairs
+    }
+
+    fn add_pairs(&mut self, pairs: &[Pair]) {
         for (index, side) in self.sides.iter_mut().enumerate() {
             let paired: IndexSet<_> = pairs.iter().map(|pair| &pair[index]).collect();
             side.unpaired.retain(|name| !paired.contains(name));
+            side.unpaired.shrink_to_fit();
         }
-        self.pairs.extend_from_slice(&pairs);
-        pairs
+        self.pairs.extend_from_slice(pairs);
     }
 
     /// Pairs what lies below a path of each side, after normalising the names.
@@ -166,12 +179,12 @@ impl Aligner<'_> {
         let is_exact = self.pairs.iter().all(|[a, b]| a == b);
         let (mut names, mut taken) = ([HashMap::new(), HashMap::new()], IndexSet::new());
         let mut is_inferred = false;
-        let mut shown = |side: &Side, name: &str| {
+        let mut shown = |side: &Side, name: &Name| {
             let label = side.slots.label(name);
             is_inferred |= label.is_some() && side.slots.is_inferred;
-            let mut shown = label.unwrap_or(name.into());
+            let mut shown = label.map_or_else(|| name.clone(), |label| name.renamed(label));
             while !taken.insert(shown.clone()) {
-                shown = format!("{shown}#{}", taken.len());
+                shown = name.renamed(format!("{shown}#{}", taken.len()));
             }
             shown
         };
@@ -183,6 +196,7 @@ impl Aligner<'_> {
         for (side, names) in self.sides.iter().zip(&mut names) {
             names.extend(side.unpaired.iter().map(|name| (name.clone(), shown(side, name))));
         }
+        drop((taken, self.sides));
         self.notes.extend(is_inferred.then(|| Slots::INFERRED.into()));
         let mut states =
             [0, 1].map(|side| inputs[side].state(|name| names[side].get(name).cloned()));
@@ -197,8 +211,12 @@ impl Aligner<'_> {
                 "What pickled objects hold beyond their `state_dict()` is not compared.".into(),
             );
         }
-        let renamed =
-            names.into_iter().flatten().filter(|(own, common)| **own != **common).collect();
+        let renamed = names
+            .into_iter()
+            .flatten()
+            .filter(|(own, common)| own != common)
+            .map(|(own, common)| (own, common.to_string()))
+            .collect();
         Aligned { states, renamed, prefix: self.prefix, notes: self.notes, unused_rules }
     }
 }
