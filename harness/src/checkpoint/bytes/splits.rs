@@ -19,7 +19,8 @@ pub struct Split {
 
 /// The region of a tensor that `splits`, in the mesh's order, leave to a rank.
 pub fn region_of(shape: &[usize], splits: &[Split]) -> Option<Region> {
-    let mut region: Region = shape.iter().map(|&length| Vec::from([0..length])).collect();
+    let mut region: Region =
+        shape.iter().map(|&length| std::iter::once(0..length).collect()).collect();
     for Split { axis, count, index, stride } in in_applied_order(splits) {
         let ranges = region.get_mut(axis).filter(|_| (1..=MAX_RANGES).contains(&stride))?;
         let all = 0..ranges.iter().map(Range::len).sum();
