@@ -30,9 +30,9 @@ fn a_dump_replaces_only_a_dump_that_is_not_read() {
     for _ in 0..2 {
         folder.run("scenario a.toml --no-snapshot --dump out").ends(0, &[]);
     }
-    folder.write("a.toml", &small(&[r#"do = "load", from = "out/a/main.safetensors""#, TRAIN], ""));
+    folder.write("a.toml", small(&[r#"do = "load", from = "out/a/main.safetensors""#, TRAIN], ""));
     folder.run("scenario a.toml --no-snapshot --dump out").ends(2, &["the scenario reads it"]);
-    folder.write("a.toml", &small(&[TRAIN], ""));
+    folder.write("a.toml", small(&[TRAIN], ""));
     folder.write("out/a/main.safetensors", "my weights");
     folder.run("scenario a.toml --no-snapshot --dump out").ends(2, &["is not a dump"]);
 }
@@ -58,7 +58,7 @@ fn comparisons_that_cannot_fail_get_a_warning() {
         ),
     ] {
         let folder = Folder::with(&small(entries, more));
-        folder.write("b.toml", &small(&[TRAIN], ""));
+        folder.write("b.toml", small(&[TRAIN], ""));
         for files in ["a.toml", "a.toml b.toml"] {
             folder.run(&format!("scenario {files} --no-snapshot")).ends(0, &["warning", warning]);
         }
@@ -76,7 +76,7 @@ fn an_added_sweep_fails_no_snapshot_and_hides_no_change() {
         (&[TRAIN, &long], 1),
         (&[&long, TRAIN, &short, TRAIN], 1),
     ] {
-        folder.write("a.toml", &small(entries, ""));
+        folder.write("a.toml", small(entries, ""));
         folder.run("scenario a.toml").ends(status, &[]);
     }
 }
