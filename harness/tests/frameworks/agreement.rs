@@ -44,7 +44,7 @@ fn verdicts(python: &Python) {
     let mut rounded = 0;
     for (native, real) in list(&native["checks"]).iter().zip(list(&real["checks"])) {
         if native["verdict"] == "equal" && real["verdict"] == "close" {
-            assert_mentions(&real["notes"], &["not exactly"]);
+            assert_mentions(&real["notes"], &["equal only up to"]);
             rounded += 1;
         } else {
             assert_eq!(
