@@ -1,6 +1,6 @@
 //! What a reader finds in one file or folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use super::bytes::Entry;
@@ -31,6 +31,10 @@ pub struct Contents {
     pub has_other_files: bool,
     /// The checkpoints of a run that it holds, whose leaves are not among its own.
     pub series: Vec<Checkpoint>,
+    /// The files that should be there, and are not.
+    pub gaps: Vec<Gap>,
+    /// The leaves of one element that were saved as an `nn.Parameter`, and so are no logged numbers.
+    pub scalar_parameters: HashSet<String>,
     /// A safetensors file's free text.
     pub metadata: BTreeMap<String, String>,
     pub format: &'static str,
@@ -46,6 +50,17 @@ pub struct Contents {
     pub files: Vec<PathBuf>,
     /// Sentences that say what was chosen or not read.
     pub notes: Vec<String>,
+}
+
+/// Something that is missing, with the sentence that says so.
+#[derive(Clone)]
+pub enum Gap {
+    /// A rank's file in a folder.
+    Rank(String),
+    /// A rank's file among those of a pattern, which may be the user's choice.
+    UnmatchedRank(String),
+    /// The weights that a JSON file describes.
+    Weights(String),
 }
 
 /// One checkpoint of a series.
@@ -80,6 +95,11 @@ impl UnreadFile {
 }
 
 impl Contents {
+    /// An empty one, to which each part of a folder is added below its key.
+    pub(super) fn folder() -> Self {
+        Self { format: "folder", is_nested: true, ..Self::default() }
+    }
+
     /// Adds a leaf. A lone one is called `array`.
     pub fn add(&mut self, path: &str, array: Array) {
         insert(&mut self.leaves, if path.is_empty() { "array" } else { path }.into(), array);
@@ -102,6 +122,9 @@ impl Contents {
         }
         let series = other.series.into_iter();
         self.series.extend(series.map(|one| Checkpoint { key: join(prefix, &one.key), ..one }));
+        self.gaps.extend(other.gaps);
+        self.scalar_parameters
+            .extend(other.scalar_parameters.iter().map(|name| join(prefix, name)));
         self.is_from_safetensors |= other.is_from_safetensors;
         self.metadata.extend(other.metadata);
         self.files.extend(other.files);
@@ -134,6 +157,7 @@ impl Contents {
             settings: std::mem::take(&mut one.settings),
             unread: std::mem::take(&mut one.unread),
             series: std::mem::take(&mut one.series),
+            gaps: std::mem::take(&mut one.gaps),
             has_other_files: one.has_other_files,
             ..Self::default()
         };

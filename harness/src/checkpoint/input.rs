@@ -5,7 +5,7 @@ use std::path::Path;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::contents::{Contents, first_few};
+use super::contents::{Contents, Gap, first_few};
 use super::folders::{Reader, Scope};
 use super::{locate, roles, shards};
 use crate::state::{State, Tensors};
@@ -24,16 +24,23 @@ impl Input {
         Self::of(argument, read(argument, Scope::Main)?)
     }
 
-    /// As [`Self::open`], with everything else that a folder holds.
-    pub fn open_all(argument: &Path) -> Result<Self> {
-        let mut replicas = read(argument, Scope::All)?;
-        replicas.iter_mut().for_each(Contents::flatten);
-        Self::of(argument, replicas)
-    }
-
-    /// As [`Self::open_all`], but the checkpoints of a series stay apart.
+    /// As [`Self::open`], with everything else that a folder holds. The checkpoints of a series
+    /// stay apart.
     pub fn open_series(argument: &Path) -> Result<Self> {
         Self::of(argument, read(argument, Scope::All)?)
+    }
+
+    /// Makes the leaves of its series its own, each checkpoint's below its key.
+    pub fn flattened(mut self) -> Result<Self> {
+        if self.replicas.iter().all(|contents| contents.series.is_empty()) {
+            return Ok(self);
+        }
+        self.replicas.iter_mut().for_each(Contents::flatten);
+        Self::of(Path::new(&self.label), self.replicas)
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = &Gap> {
+        self.replicas.iter().flat_map(|contents| &contents.gaps)
     }
 
     pub fn of(argument: &Path, files: Vec<Contents>) -> Result<Self> {

@@ -17,7 +17,8 @@ mod shards;
 pub use align::{Rename, align, align_with, propose};
 pub use bytes::is_tied;
 pub use contents::{
-    CONVERTED, Checkpoint, Contents, UnreadFile, first_few, insert, is_empty_container, is_meta,
+    CONVERTED, Checkpoint, Contents, Gap, UnreadFile, first_few, insert, is_empty_container,
+    is_meta,
 };
 pub use folders::without_digits;
 pub use formats::safetensors::{is_written_as_tensor, write as write_safetensors};

@@ -32,13 +32,16 @@ impl InvalidValues {
         invalid.without_mask(name, array)
     }
 
-    /// These counts, or none if they are only the `-inf` of an attention mask.
+    /// These counts, or none if they are only the `-inf` of an attention mask, or an observer's
+    /// empty range.
     pub(super) fn without_mask(self, name: &Name, array: &Array) -> Result<Self> {
         let may_be_mask = self.nan == 0
             && (1..array.elements()).contains(&self.infinite)
             && !name.role().is_statistic()
             && !matches!(name.component(), Component::Optimizer | Component::Gradients);
-        Ok(if may_be_mask && is_mask(name, array)? { Self::default() } else { self })
+        let is_intended = may_be_mask && is_mask(name, array)?
+            || self.nan == 0 && self.infinite > 0 && is_empty_range(name, array)?;
+        Ok(if is_intended { Self::default() } else { self })
     }
 
     pub fn any(self) -> bool {
@@ -56,6 +59,22 @@ impl InvalidValues {
             self.nan += usize::from(value.is_nan());
             self.infinite += usize::from(value.is_infinite());
             self.negative += usize::from(is_variance && value < 0.0 && value.is_finite());
+        }
+    }
+}
+
+/// A quantization observer that has seen no data has `min_val` at `inf` and `max_val` at `-inf`.
+fn is_empty_range(name: &str, array: &Array) -> Result<bool> {
+    let start = match name.rsplit('.').next() {
+        Some("min_val" | "min_vals") => f64::INFINITY,
+        Some("max_val" | "max_vals") => f64::NEG_INFINITY,
+        _ => return Ok(false),
+    };
+    let mut values = Values::of(array)?;
+    loop {
+        let block = values.next_block()?;
+        if block.is_empty() || block.iter().any(|&value| value != start) {
+            return Ok(block.is_empty());
         }
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::checkpoint::Input;
-use crate::checkpoint::{self, CONVERTED, first_few, is_meta, is_written_as_tensor};
+use crate::checkpoint::{self, CONVERTED, Gap, first_few, is_meta, is_written_as_tensor};
 use crate::compare::identical;
 use crate::state::Array;
 use crate::support::atomic;
@@ -42,8 +42,20 @@ pub fn convert(
     } else {
         first.leaves.iter().map(|(name, array)| (name.to_string(), array.clone())).collect()
     };
+    let meta: Vec<_> = leaves.iter().filter(|(_, array)| is_meta(array)).collect();
+    let tensors = leaves.iter().filter(|(_, array)| is_written_as_tensor(array)).count();
+    if !meta.is_empty() && !leaves.iter().any(|(_, array)| array.is_tensor()) {
+        return Err(Error::file(
+            checkpoint.as_ref(),
+            "it has only meta tensors, which hold no data",
+        ));
+    }
     atomic::write(output, |out| checkpoint::write_safetensors(out, &leaves, &metadata, progress))?;
     let mut notes: Vec<_> = input.order().into_iter().chain(input.notes()).collect();
+    notes.extend(input.gaps().map(|gap| {
+        let (Gap::Rank(sentence) | Gap::UnmatchedRank(sentence) | Gap::Weights(sentence)) = gap;
+        sentence.clone()
+    }));
     let unsaved: Vec<_> = first
         .attributes
         .iter()
@@ -53,12 +65,10 @@ pub fn convert(
     if !unsaved.is_empty() {
         notes.push(format!("Left out, as `state_dict()` leaves them out: {}.", first_few(unsaved)));
     }
-    let meta: Vec<_> = leaves.iter().filter(|(_, array)| is_meta(array)).collect();
     if !meta.is_empty() {
         let names = first_few(meta.iter().map(|(name, _)| name));
         notes.push(format!("These are meta tensors, which hold no data: {names}."));
     }
-    let tensors = leaves.iter().filter(|(_, array)| is_written_as_tensor(array)).count();
     Ok(Converted { tensors, values: leaves.len() - tensors, notes })
 }
 

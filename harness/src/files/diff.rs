@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use super::unread::Unread;
-use super::{by_content, listings, patterns, threads};
+use super::{by_content, listings, patterns, series, threads};
 use crate::checkpoint::roles::framework;
 use crate::checkpoint::{Input, Rename, align_with, first_few};
 use crate::compare::{Criteria, Verdict};
@@ -97,8 +97,10 @@ fn compare(
     criteria: &Criteria,
     progress: &dyn Progress,
 ) -> Result<(Finding, Vec<Listing>)> {
-    let (a, b) = rayon::join(|| Input::open_all(paths[0]), || Input::open_all(paths[1]));
-    let inputs = [&a?, &b?];
+    let (a, b) = rayon::join(|| Input::open_series(paths[0]), || Input::open_series(paths[1]));
+    let (a, b) = (a?, b?);
+    series::check_comparable([&a, &b], criteria)?;
+    let inputs = [&a.flattened()?, &b.flattened()?];
     let mut aligned = align_with(inputs, rules);
     let mut notes: Vec<_> =
         inputs.iter().flat_map(|input| input.order().into_iter().chain(input.notes())).collect();

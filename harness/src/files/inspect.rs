@@ -97,7 +97,7 @@ fn report(input: &Input, options: &InspectOptions, progress: &dyn Progress) -> R
             first_few(not_counted)
         ));
     }
-    notes.extend(training_state::notes(&leaves));
+    notes.extend(training_state::notes(&leaves, &union.settings));
     notes.extend(slots.is_inferred.then(|| Slots::INFERRED.into()));
     finding.notes.splice(..0, notes);
     finding.framework = framework(&union);

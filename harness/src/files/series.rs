@@ -1,17 +1,17 @@
-//! `inspect` for what may be several checkpoints: each is inspected alone, and must be whole.
+//! What may be several checkpoints. `inspect` takes each alone, and each must be whole.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::unread::Unread;
-use crate::Result;
+use super::unread::{Unread, selects};
 use crate::checkpoint::{
-    Checkpoint, Input, first_few, is_empty_container, is_meta, without_digits,
+    Checkpoint, Gap, Input, first_few, is_empty_container, is_meta, without_digits,
 };
-use crate::compare::Verdict;
+use crate::compare::{Criteria, Verdict};
 use crate::finding::{Cause, Explanation, Finding};
 use crate::report::{Listing, Report};
 use crate::state::{Component, Name};
+use crate::{Error, Result};
 
 type Outcome = (Finding, Vec<Listing>);
 type Inspect<'a> = &'a dyn Fn(&Input) -> Result<Report>;
@@ -21,6 +21,27 @@ pub fn inspect_each(input: Input, inspect: Inspect) -> Result<Report> {
     let label = input.label.clone();
     let (finding, listings) = outcome(input, inspect)?;
     Ok(Report::of_finding(label, finding, Verdict::Equal, listings))
+}
+
+/// `diff` cannot know which checkpoint of a series to compare with a single one.
+pub fn check_comparable(inputs: [&Input; 2], criteria: &Criteria) -> Result<()> {
+    let is_selected = |one: &&Checkpoint| {
+        let mut names = one.replicas.iter().flat_map(|contents| contents.leaves.keys());
+        names.any(|name| selects(criteria, &format!("{}.{name}", one.key)))
+    };
+    for [own, other] in [inputs, [inputs[1], inputs[0]]] {
+        let series = own.replicas.iter().flat_map(|contents| &contents.series);
+        let paths: Vec<_> = series.filter(is_selected).map(|one| one.path.display()).collect();
+        if !paths.is_empty() && other.replicas.iter().all(|contents| contents.series.is_empty()) {
+            return Err(Error::input(format!(
+                "{} holds a series of checkpoints, and {} is one checkpoint. Name one of the series, or leave them out with `--except`: {}",
+                own.label,
+                other.label,
+                first_few(paths)
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn outcome(mut input: Input, inspect: Inspect) -> Result<Outcome> {
@@ -35,6 +56,11 @@ fn outcome(mut input: Input, inspect: Inspect) -> Result<Outcome> {
     if series.is_empty() && !finding.is_incomplete && has_lost_weights(&input) {
         let evidence = format!("{} has the state of a training run, but no weights.", input.label);
         add_fault(&mut finding, evidence);
+    }
+    for gap in input.gaps() {
+        if let Gap::Weights(evidence) = gap {
+            add_fault(&mut finding, evidence.clone());
+        }
     }
     missing_files(&series).into_iter().for_each(|evidence| add_fault(&mut finding, evidence));
     if !series.is_empty() {

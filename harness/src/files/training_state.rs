@@ -3,7 +3,7 @@
 use super::listings::Leaf;
 use crate::checkpoint::roles::is_place_in_epoch;
 use crate::state::Component::{self, *};
-use crate::state::Literal;
+use crate::state::{Literal, Tensors};
 
 /// What a run needs beside its model to resume exactly, if it uses them.
 pub const TRAINING_STATE: [(Component, &str); 6] = [
@@ -15,8 +15,9 @@ pub const TRAINING_STATE: [(Component, &str); 6] = [
     (Data, "position within an epoch"),
 ];
 
-pub fn notes(leaves: &[Leaf]) -> Vec<String> {
-    let place = leaves.iter().map(|(name, ..)| name).find(|name| is_place_in_epoch(name));
+pub fn notes(leaves: &[Leaf], settings: &Tensors) -> Vec<String> {
+    let mut names = leaves.iter().map(|(name, ..)| *name).chain(settings.keys());
+    let place = names.find(|name| is_place_in_epoch(name));
     // `"lr_scheduler": None` is not a scheduler.
     let held = leaves.iter().filter(|(_, array, _)| Literal::of(array) != Some(b"<None>"));
     let has = |part| held.clone().any(|leaf| leaf.2 == part) || part == Data && place.is_some();

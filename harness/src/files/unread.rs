@@ -4,7 +4,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use crate::Result;
-use crate::checkpoint::{Contents, Input, UnreadFile, first_few, insert, is_meta};
+use crate::checkpoint::{Contents, Gap, Input, UnreadFile, first_few, insert, is_meta};
 use crate::compare::{Criteria, Verdict};
 use crate::finding::Finding;
 use crate::state::{Array, Element, Literal, Name, Packed, State, Tensors};
@@ -15,6 +15,7 @@ pub struct Unread {
     /// Each says why the check cannot pass.
     doubts: Vec<String>,
     notes: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Unread {
@@ -22,6 +23,7 @@ impl Unread {
     pub fn within(input: &Input) -> Self {
         let mut unread = Self::default();
         unread.meta_tensors(input, &Criteria::default());
+        unread.missing_ranks(input);
         let without_state = unread.files_with_state(input, &Criteria::default());
         unread.note("These files hold no weights, and were not read", without_state);
         unread
@@ -32,6 +34,7 @@ impl Unread {
         let mut unread = Self::default();
         unread.meta_tensors(input, criteria);
         unread.files_with_state(input, criteria);
+        unread.missing_ranks(input);
         unread
     }
 
@@ -49,6 +52,7 @@ impl Unread {
             let meta = leaves.filter(|(name, array)| is_meta(array) && criteria.selects(name));
             unread.doubt("Meta tensors hold no data", meta.map(|(name, _)| name).collect());
         }
+        inputs.iter().for_each(|input| unread.missing_ranks(input));
         unread.attributes(inputs, states, criteria)?;
         if inputs.iter().all(|input| input.replicas[0].has_other_files) {
             for (input, state) in inputs.iter().zip(&*states) {
@@ -70,6 +74,17 @@ impl Unread {
         }
         finding.notes.splice(..0, self.doubts);
         finding.notes.extend(self.notes);
+        finding.warnings.extend(self.warnings);
+    }
+
+    fn missing_ranks(&mut self, input: &Input) {
+        for gap in input.gaps() {
+            match gap {
+                Gap::Rank(sentence) => self.doubts.push(sentence.clone()),
+                Gap::UnmatchedRank(sentence) => self.warnings.push(sentence.clone()),
+                Gap::Weights(_) => {}
+            }
+        }
     }
 
     fn doubt(&mut self, what: &str, names: Vec<impl std::fmt::Display>) {
@@ -193,7 +208,7 @@ fn values<'a>(attributes: &[(&'a Name, &Array)]) -> Result<Vec<(Option<&'a str>,
     attributes.iter().map(value).collect()
 }
 
-fn selects(criteria: &Criteria, name: &str) -> bool {
+pub fn selects(criteria: &Criteria, name: &str) -> bool {
     (criteria.only.is_empty() || Pattern::any(&criteria.only, name))
         && !Pattern::any(&criteria.except, name)
 }

@@ -55,7 +55,7 @@ fn a_trainers_files_are_its_parts() {
     folder.copy("trainer", "run/checkpoint-1").copy("trainer", "run/checkpoint-2");
     folder.copy("trainer", "other").run("diff @trainer other").passes();
     folder.copy("trainer", "other/checkpoint-1");
-    folder.run("diff @trainer other").fails_with("checkpoint-1.model.head.bias");
+    folder.run("diff @trainer other").is_refused(&["series", "checkpoint-1"]);
     folder.run("diff @trainer @tied.pt").is_equal_in(3).notes("`optimizer`, `rng_state`");
     let names = folder.run("inspect run").passes().column("tree", "name");
     assert!(names.contains(&"checkpoint-2.model.head.bias".into()), "{names:?}");

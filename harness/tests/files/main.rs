@@ -9,6 +9,7 @@ mod by_content;
 mod clues;
 mod folders;
 mod formats;
+mod gaps;
 #[cfg(unix)]
 mod interruptions;
 mod mutations;

@@ -226,6 +226,9 @@ def write_variants() -> None:
     save("layers_with_table.pt", model, False)
     four_bits = torch.quantize_per_tensor(torch.arange(8.0).reshape(2, 4), 1, 0, torch.quint4x2)
     save("four_bits.pt", {"w": four_bits}, False)
+    weights = {"fc.weight": torch.tensor([1.0, 2.0])}
+    scale = nn.Parameter(torch.tensor(torch.nan))
+    save("lone_parameter.pt", {"model": weights, "logit_scale": scale}, False)
     np.save(OUT / "text.npy", np.array(["one", "two", "three"]))
     np.save(OUT / "void.npy", np.zeros(3, "V8"))
     inner = [("shape", "<i2"), ("time", "<M8[ns]")]

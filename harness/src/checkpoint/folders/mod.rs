@@ -1,6 +1,7 @@
 //! Checkpoints that are several files, in a folder or an archive.
 
 mod distributed;
+mod gaps;
 mod index;
 mod listing;
 mod others;
@@ -60,10 +61,20 @@ impl Reader {
 
     /// Reads what a pattern matched.
     pub fn read_matches(&mut self, matches: &[Entry]) -> Result<Vec<Contents>> {
-        match series::of_matches(matches).filter(|_| self.scope == Scope::All) {
-            Some(series) => Ok(vec![self.read_parts(&[], series, &mut Vec::new())?]),
-            None => self.read_all(matches),
+        let mut replicas = match series::of_matches(matches).filter(|_| self.scope == Scope::All) {
+            Some(series) => vec![self.read_parts(&[], series, &mut Vec::new())?],
+            None => self.read_numbered(matches)?,
+        };
+        if let Some(first) = replicas.first_mut() {
+            first.gaps.extend(gaps::among_matches(matches));
         }
+        Ok(replicas)
+    }
+
+    /// Reads entries whose names may be those of replicas, and lets their counters decide.
+    fn read_numbered(&mut self, entries: &[Entry]) -> Result<Vec<Contents>> {
+        let replicas = self.read_all(entries)?;
+        Ok(if self.scope == Scope::All { series::by_counters(entries, replicas) } else { replicas })
     }
 
     /// Reads each entry as a replica, unless they are the numbered shards of one model.
@@ -132,6 +143,7 @@ impl Reader {
     fn read_folder(&mut self, folder: &Entry) -> Result<Vec<Contents>> {
         let is_all = self.scope == Scope::All;
         let Listing { parts, copy, mut others } = Listing::of(folder, self.scope)?;
+        let gap = gaps::among_parts(folder, &parts);
         let mut replicas = if distributed::is_in(folder) {
             let mut replicas = distributed::read(folder)?;
             for part in &parts {
@@ -163,6 +175,7 @@ impl Reader {
             }
         }
         first.has_other_files = true;
+        first.gaps.extend(gap);
         others::add(first, folder, &others, is_all)?;
         Ok(replicas)
     }
@@ -176,10 +189,15 @@ impl Reader {
         let series = series::take(&mut parts, others);
         match (&parts[..], series.len()) {
             ([], 1) => return self.read_all(&series[0]),
+            ([only], 0) if only.is_dir() && gaps::has_components(others) => {
+                let mut contents = Contents::folder();
+                contents.add_replicas(&listing::key(only), self.read_part(only, others)?);
+                return Ok(vec![contents]);
+            }
             ([only], 0) if index::read_numbered(&parts)?.is_none() => {
                 return self.read_part(only, others);
             }
-            (_, 0) if listing::are_ranks(&parts) => return self.read_all(&parts),
+            (_, 0) if listing::are_ranks(&parts) => return self.read_numbered(&parts),
             _ => {}
         }
         // Per-rank files are replicas even with a subfolder or an archive beside them.
@@ -189,7 +207,7 @@ impl Reader {
             return Ok(vec![self.read_parts(&parts, series, others)?]);
         }
         let (mut replicas, mut rest) =
-            (self.read_all(&ranks)?, self.read_parts(&[], series, others)?);
+            (self.read_numbered(&ranks)?, self.read_parts(&[], series, others)?);
         for part in parts.iter().filter(|part| ranks.iter().all(|rank| rank.path != part.path)) {
             rest.add_replicas(&listing::key(part), self.read_part(part, others)?);
         }
@@ -224,7 +242,7 @@ impl Reader {
         if parts.len() == 1 && series.is_empty() {
             return Ok(parts.remove(0).1);
         }
-        let mut contents = Contents { format: "folder", is_nested: true, ..Contents::default() };
+        let mut contents = Contents::folder();
         parts.into_iter().for_each(|(key, part)| contents.add_all(&key, part));
         for (key, entries) in series {
             let replicas = match &entries[..] {

@@ -1,5 +1,6 @@
 //! The files of a folder that are not checkpoints.
 
+use super::gaps;
 use super::listing::files_in;
 use super::paths::stem_and_extension;
 use crate::Result;
@@ -33,6 +34,7 @@ pub fn add(
             match key.filter(|_| foreign_format(&file).is_none()).map(read).transpose()?.flatten() {
                 Some(settings) => {
                     contents.add_settings("", settings);
+                    contents.gaps.extend(gaps::described_by(&file));
                     contents.files.push(file.path);
                 }
                 None => contents.unread.push(UnreadFile { name, file }),

@@ -38,13 +38,14 @@ impl Walker<'_> {
                 self.text(&format!("{META}{dtype}{shape}>"))?;
             }
             ("_utils._rebuild_parameter_with_state", &[data, _, _, state]) => {
-                self.visit(data)?;
+                self.parameter(data)?;
                 self.attributes(|walker| walker.state(state, &[]))?;
             }
+            ("_utils._rebuild_parameter" | "nn.parameter.Parameter", &[data, ..]) => {
+                self.parameter(data)?;
+            }
             (
-                "_utils._rebuild_parameter"
-                | "nn.parameter.Parameter"
-                | "autograd.variable.Variable"
+                "autograd.variable.Variable"
                 | "_utils._rebuild_device_tensor_from_numpy"
                 | "_utils._rebuild_device_tensor_from_cpu_tensor"
                 | "_utils._rebuild_xla_tensor",

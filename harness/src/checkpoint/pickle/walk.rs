@@ -74,6 +74,15 @@ impl<'a> Walker<'a> {
         Ok(())
     }
 
+    /// Visits the data of an `nn.Parameter`.
+    pub(super) fn parameter(&mut self, data: Value) -> Result<()> {
+        self.visit(data)?;
+        if self.contents.leaves.get(self.path.as_str()).is_some_and(|array| array.elements() == 1) {
+            self.contents.scalar_parameters.insert(self.path.clone());
+        }
+        Ok(())
+    }
+
     pub(super) fn leave(&mut self) {
         self.open.pop();
     }

@@ -42,6 +42,8 @@ const RECORDS: &[&str] = &[
     "score",
     "scores",
 ];
+const PROGRESS: &[&str] =
+    &["epoch", "it", "iter", "iteration", "itr", "lr", "step", "steps", "updates"];
 const SLOTS: &[&str] = &[
     "exp_avg",
     "exp_avg_sq",
@@ -77,6 +79,7 @@ struct Structure {
     is_flat: bool,
     /// The outer keys that have a layer's tensor below them.
     modules: HashSet<String>,
+    scalar_parameters: HashSet<String>,
 }
 
 impl Structure {
@@ -85,6 +88,7 @@ impl Structure {
         Self {
             is_flat: !contents.is_nested && contents.leaves.values().all(Array::is_tensor),
             modules: of_layers.map(|(name, _)| outer_key(name).into()).collect(),
+            scalar_parameters: contents.scalar_parameters.clone(),
         }
     }
 
@@ -95,9 +99,14 @@ impl Structure {
             self.is_flat || is_in_module
         } else {
             self.is_flat && is_in_module && array.dtype().is_float()
+                || self.scalar_parameters.contains(&*name)
         };
+        // A model's own parameter, such as `logit_scale`, has no layer's name before it.
+        let is_in_state_dict = self.is_flat && !self.modules.is_empty() && array.dtype().is_float();
+        let is_logged = || has_word(&name, RECORDS) || has_word(&name, PROGRESS);
         let component = match component(&name, array) {
             Scheduler | Scaler | Rng | Data | Other if is_weight => Parameters,
+            Other if is_in_state_dict && !is_logged() => Parameters,
             component => component,
         };
         name.info = TensorInfo { guessed: true, ..TensorInfo::new(component, &name) };
