@@ -264,7 +264,7 @@ fn memory_that_runs_out_or_is_never_freed() {
 fn locked_host_memory_that_changes_before_its_copy_has_ended() {
     let mut fixture = Fixture::new();
     let host = fixture.driver.host.allocate(1);
-        let upload = |fixture: &mut Fixture, to| {
+    let upload = |fixture: &mut Fixture, to| {
         // SAFETY: the driver keeps this one word allocated.
         fixture.driver.upload(0, 0, to, &unsafe { &*host.cast::<[u32; 1]>() }[..])
     };
