@@ -23,5 +23,8 @@ pub mod verify;
 
 pub use device::{Device, DeviceKind};
 pub use error::{Divergence, Error, Result};
-pub use kernel::{Conv, Groups, Kernel, Map, Method, Planes, Pool, Precision, Update, Window};
+pub use kernel::{
+    Conv, Groups, Kernel, Lookup, MAX_AXES, Map, Method, Part, Planes, Pool, Precision, Update,
+    Window,
+};
 pub use tensor::Tensor;

@@ -118,7 +118,7 @@ impl Backend for Cpu {
             Kernel::NormalizeBackward { planes, count, relu } => {
                 with_vector!(self.level, V => norm::input_gradient::<V>(self, planes, count, relu, inputs)).map(memories)
             }
-            Kernel::CrossEntropy { .. }
+Kernel::Broadcast { .. } | Kernel::Copy { .. } | Kernel::Join { .. } | Kernel::Take(_) | Kernel::TakeBackward(_) | Kernel::Softmax { .. } | Kernel::SoftmaxBackward { .. } | Kernel::CrossEntropy { .. }
             | Kernel::JoinMoments { .. }
             | Kernel::Statistics { .. } => self.run_portable(kernel, inputs).map(memories),
         }

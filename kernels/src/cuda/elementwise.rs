@@ -6,7 +6,7 @@ use super::memory::Buffer;
 use crate::{Map, Method, Precision, Result, Update};
 
 /// The function's number in `elementwise.cu`, and its constants.
-fn map_arguments(map: Map) -> (u32, [f32; 2]) {
+pub fn map_arguments(map: Map) -> (u32, [f32; 2]) {
     let none = [0.0; 2];
     match map {
         Map::Relu => (0, none),
@@ -26,6 +26,34 @@ fn map_arguments(map: Map) -> (u32, [f32; 2]) {
         Map::Divide => (14, none),
         Map::Blend(of_a, of_b) => (15, [of_a, of_b]),
         Map::Lerp(share) => (16, [share, 0.0]),
+        Map::Gelu => (18, none),
+        Map::GeluTanh => (19, none),
+        Map::Tanh => (20, none),
+        Map::Erf => (21, none),
+        Map::Exp => (22, none),
+        Map::Log => (23, none),
+        Map::Log1p => (24, none),
+        Map::Abs => (25, none),
+        Map::Sin => (26, none),
+        Map::Cos => (27, none),
+        Map::Floor => (28, none),
+        Map::GeluBackward => (29, none),
+        Map::GeluTanhBackward => (30, none),
+        Map::ErfBackward => (31, none),
+        Map::Log1pBackward => (32, none),
+        Map::AbsBackward => (33, none),
+        Map::SinBackward => (34, none),
+        Map::CosBackward => (35, none),
+        Map::TanhBackward => (36, none),
+        Map::SqrtBackward => (37, none),
+        Map::Subtract => (38, none),
+        Map::Equal => (39, none),
+        Map::Less => (40, none),
+        Map::LessEqual => (41, none),
+        Map::Clamp(low, high) => (42, [low, high]),
+        Map::ClampBackward(low, high) => (43, [low, high]),
+        Map::KeepWhere(other) => (44, [other, 0.0]),
+        Map::KeepUnless(other) => (45, [other, 0.0]),
     }
 }
 

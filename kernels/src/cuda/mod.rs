@@ -59,6 +59,15 @@ impl Gpu {
         let tensors = &[inputs, outputs].concat()[..];
         match *kernel {
             Kernel::Map { .. } | Kernel::Update { .. } => unreachable!("these are deferred"),
+            Kernel::Broadcast { .. }
+            | Kernel::Copy { .. }
+            | Kernel::Join { .. }
+            | Kernel::Take(_)
+            | Kernel::TakeBackward(_)
+            | Kernel::Softmax { .. }
+            | Kernel::SoftmaxBackward { .. } => {
+                Err(crate::Error::Device(format!("{} has no GPU version", kernel.name())))
+            }
             Kernel::Gather { ref rows, width, .. } => {
                 elementwise::gather(self, rows, width, tensors)
             }
@@ -142,6 +151,11 @@ impl Backend for Queue {
     fn launch(&self, kernel: &Kernel, inputs: &[View]) -> Result<Vec<Memory>> {
         let (input_lens, output_lens) = kernel.signature();
         input_lens.iter().chain(&output_lens).try_for_each(|&len| self.gpu.check_size(len))?;
+        if let Kernel::Map { map, .. } = *kernel
+            && elementwise::map_arguments(map).0 > 17
+        {
+            return Err(crate::Error::Device(format!("{map:?} has no GPU version")));
+        }
         let inputs = Part::of(inputs)?;
         let outputs = if let Some(work) = deferrable(kernel) {
             self.defer(work, inputs, output_lens.len())?

@@ -1,10 +1,13 @@
 //! Every operation that a device offers, as plain data.
 
+mod layouts;
 mod map;
 mod shapes;
 mod update;
 mod validate;
 
+pub use layouts::{Lookup, MAX_AXES, Part};
+pub(crate) use layouts::{broadcast_shape, broadcast_strides, index_below};
 pub use map::{Map, Precision};
 pub use shapes::{Conv, Groups, Planes, Pool, Window};
 pub use update::{Method, Update};
@@ -22,6 +25,21 @@ use crate::{Error, Result};
 pub enum Kernel {
     /// `a`, and `b` for a function of two → the results.
     Map { map: Map, len: usize },
+    /// `a`, `b` → a function of two, in the shape to which theirs broadcast. The shapes have one
+    /// rank, and on each axis they are equal or one of them is 1.
+    Broadcast { map: Map, a: Vec<usize>, b: Vec<usize> },
+    /// `x`, of `len` elements → `y` of `shape`, where `y[i] = x[offset + Σ i · strides]`.
+    Copy { shape: Vec<usize>, strides: Vec<usize>, offset: usize, len: usize },
+    /// `[rows][width]` for each [`Part::Input`] → the parts side by side.
+    Join { rows: usize, parts: Vec<Part> },
+    /// Tables, indices → `[batches][outer][count][inner]`. An index that names no row gives NaN.
+    Take(Lookup),
+    /// `dy`, those indices → the tables' gradient. An index that names no row is left out.
+    TakeBackward(Lookup),
+    /// `x` → each row's softmax. With `empty_rows_zero`, a row that is all −∞ gives +0, not NaN.
+    Softmax { rows: usize, size: usize, empty_rows_zero: bool },
+    /// `dy`, `y` → `dx`.
+    SoftmaxBackward { rows: usize, size: usize },
     /// parameter, gradient, slots… → parameter, slots….
     Update { update: Update, len: usize },
     /// A table `[table_rows][width]` → the listed `rows` of it.
@@ -45,7 +63,7 @@ pub enum Kernel {
     /// `dy`, those indices → `dx`.
     MaxPoolBackward(Pool),
     /// Logits, labels, each sample's weight → each sample's loss, 1 where its first largest logit
-    /// is the label's and else 0, and the logits' gradient.
+    /// is the label's and else 0, and the logits' gradient. A label that is no class gives NaN.
     CrossEntropy { samples: usize, classes: usize },
     /// `x`, γ, β → `y`, and `[groups][channels]` means, biased variances and inverse deviations.
     BatchNorm { groups: Groups, eps: f32, relu: bool },
@@ -70,6 +88,13 @@ impl Kernel {
     pub fn name(&self) -> &'static str {
         match self {
             Kernel::Map { .. } => "map",
+            Kernel::Broadcast { .. } => "broadcast",
+            Kernel::Copy { .. } => "strided_copy",
+            Kernel::Join { .. } => "join",
+            Kernel::Take(_) => "take",
+            Kernel::TakeBackward(_) => "take_backward",
+            Kernel::Softmax { .. } => "softmax",
+            Kernel::SoftmaxBackward { .. } => "softmax_backward",
             Kernel::Update { .. } => "update",
             Kernel::Gather { .. } => "gather",
             Kernel::Spread { .. } => "spread",
@@ -98,6 +123,15 @@ impl Kernel {
     pub fn validate(&self) -> Result<()> {
         let checked = match self {
             Kernel::Map { len, .. } | Kernel::Update { len, .. } => validate::shape(&[*len]),
+            Kernel::Broadcast { map, a, b } => validate::broadcast(*map, a, b),
+            Kernel::Copy { shape, strides, offset, len } => {
+                validate::copy(shape, strides, *offset, *len)
+            }
+            Kernel::Join { rows, parts } => validate::join(*rows, parts),
+            Kernel::Take(lookup) | Kernel::TakeBackward(lookup) => validate::lookup(*lookup),
+            Kernel::Softmax { rows, size, .. } | Kernel::SoftmaxBackward { rows, size } => {
+                validate::shape(&[*rows, *size])
+            }
             Kernel::Gather { rows, table_rows, width } => {
                 validate::gather(rows, *table_rows, *width)
             }
@@ -137,6 +171,24 @@ impl Kernel {
         };
         match self {
             Kernel::Map { map, len } => (vec![*len; 1 + usize::from(map.is_binary())], vec![*len]),
+            Kernel::Broadcast { a, b, .. } => (
+                vec![a.iter().product(), b.iter().product()],
+                vec![broadcast_shape(a, b).iter().product()],
+            ),
+            Kernel::Copy { shape, len, .. } => (vec![*len], vec![shape.iter().product()]),
+            Kernel::Join { rows, parts } => {
+                let len = |part: &Part| rows * part.width();
+                let inputs = parts.iter().filter(|part| matches!(part, Part::Input(_)));
+                (inputs.map(len).collect(), vec![parts.iter().map(len).sum()])
+            }
+            Kernel::Take(lookup) => {
+                (vec![lookup.table_len(), lookup.batches * lookup.count], vec![lookup.taken_len()])
+            }
+            Kernel::TakeBackward(lookup) => {
+                (vec![lookup.taken_len(), lookup.batches * lookup.count], vec![lookup.table_len()])
+            }
+            Kernel::Softmax { rows, size, .. } => (vec![rows * size], vec![rows * size]),
+            Kernel::SoftmaxBackward { rows, size } => (vec![rows * size; 2], vec![rows * size]),
             Kernel::Update { update, len } => {
                 (vec![*len; 2 + update.slots()], vec![*len; 1 + update.slots()])
             }

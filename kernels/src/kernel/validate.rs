@@ -1,5 +1,7 @@
 //! The conditions on shapes that every back end relies on. Each check gives its reason to refuse.
 
+use super::layouts::{Lookup, MAX_AXES, Part, broadcast_shape};
+use super::map::Map;
 use super::shapes::{Conv, Groups, Planes, Pool, Window};
 
 /// The maximum length of a slice of `f32`.
@@ -29,6 +31,58 @@ pub fn gather(rows: &[u32], table_rows: usize, width: usize) -> Checked {
         Some(row) => Err(format!("row {row} is outside a table of {table_rows} rows")),
         None => Ok(()),
     }
+}
+
+/// Two lists with one number for each axis.
+fn axes(first: &[usize], second: &[usize]) -> Checked {
+    if first.len() != second.len() {
+        return Err(format!("{first:?} and {second:?} have different ranks"));
+    }
+    if !(1..=MAX_AXES).contains(&first.len()) {
+        return Err(format!("the shape {first:?} does not have 1 to {MAX_AXES} axes"));
+    }
+    Ok(())
+}
+
+pub fn broadcast(map: Map, a: &[usize], b: &[usize]) -> Checked {
+    if !map.is_binary() {
+        return Err(format!("{map:?} has only one input"));
+    }
+    axes(a, b)?;
+    shape(a)?;
+    shape(b)?;
+    if a.iter().zip(b).any(|(&a, &b)| a != b && a != 1 && b != 1) {
+        return Err(format!("the shapes {a:?} and {b:?} do not broadcast"));
+    }
+    shape(&broadcast_shape(a, b))
+}
+
+pub fn copy(sizes: &[usize], strides: &[usize], offset: usize, len: usize) -> Checked {
+    axes(sizes, strides)?;
+    shape(sizes)?;
+    shape(&[len])?;
+    let reaches =
+        sizes.iter().zip(strides).map(|(size, &stride)| (size - 1).saturating_mul(stride));
+    let last = reaches.fold(offset, usize::saturating_add);
+    if last >= len {
+        return Err(format!("element {last} is outside an input of {len} elements"));
+    }
+    Ok(())
+}
+
+pub fn join(rows: usize, parts: &[Part]) -> Checked {
+    if !parts.iter().any(|part| matches!(part, Part::Input(_))) {
+        return Err("no part is an input".into());
+    }
+    if parts.contains(&Part::Input(0)) {
+        return Err("an input is empty".into());
+    }
+    shape(&[rows, parts.iter().map(|part| part.width()).fold(0, usize::saturating_add)])
+}
+
+pub fn lookup(Lookup { batches, outer, size, count, inner }: Lookup) -> Checked {
+    shape(&[batches, outer, size, inner])?;
+    shape(&[batches, outer, count, inner])
 }
 
 pub fn groups(groups: &Groups) -> Checked {

@@ -2,6 +2,7 @@
 
 use super::sums;
 use crate::Planes;
+use crate::kernel::index_below;
 use crate::math::{exp, ln};
 
 pub fn cross_entropy(
@@ -12,7 +13,12 @@ pub fn cross_entropy(
 ) -> [Vec<f32>; 3] {
     let [mut losses, mut hits, mut gradient] = [const { Vec::new() }; 3];
     for ((row, &label), &weight) in logits.chunks(classes).zip(labels).zip(weights) {
-        let label = label as usize;
+        let Some(label) = index_below(label, classes) else {
+            losses.push(f32::NAN);
+            hits.push(0.0);
+            gradient.resize(gradient.len() + classes, f32::NAN);
+            continue;
+        };
         // The first NaN if there is one, else the first of the largest.
         let beats = |class: usize, best: usize| {
             !row[best].is_nan() && (row[class] > row[best] || row[class].is_nan())

@@ -2,9 +2,11 @@
 
 mod conv;
 mod elementwise;
+mod layout;
 mod loss;
 pub(crate) mod norm;
 mod pool;
+mod softmax;
 mod sums;
 
 use std::sync::Arc;
@@ -62,6 +64,19 @@ pub(crate) fn run(kernel: &Kernel, inputs: &[&[f32]]) -> Vec<Vec<f32>> {
     let (a, b) = (inputs[0], *inputs.get(1).unwrap_or(&inputs[0]));
     match *kernel {
         Kernel::Map { map, .. } => vec![a.iter().zip(b).map(|(&a, &b)| map.apply(a, b)).collect()],
+        Kernel::Broadcast { map, a: ref of_a, b: ref of_b } => {
+            vec![layout::broadcast(map, [(a, of_a), (b, of_b)])]
+        }
+        Kernel::Copy { ref shape, ref strides, offset, .. } => {
+            vec![layout::copy(&a[offset..], shape, strides)]
+        }
+        Kernel::Join { rows, ref parts } => vec![layout::join(rows, parts, inputs)],
+        Kernel::Take(lookup) => vec![layout::take(lookup, a, b)],
+        Kernel::TakeBackward(lookup) => vec![layout::take_backward(lookup, a, b)],
+        Kernel::Softmax { size, empty_rows_zero, .. } => {
+            vec![softmax::forward(size, empty_rows_zero, a)]
+        }
+        Kernel::SoftmaxBackward { size, .. } => vec![softmax::backward(size, a, b)],
         Kernel::Update { update, .. } => elementwise::update(&update, a, b, &inputs[2..]),
         Kernel::Gather { ref rows, width, .. } => vec![elementwise::gather(a, rows, width)],
         Kernel::Spread { planes, size } => {

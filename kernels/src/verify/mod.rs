@@ -42,7 +42,9 @@ fn output_names(kernel: &Kernel) -> &'static [&'static str] {
     use Kernel::*;
     match kernel {
         Map { .. } | Gather { .. } | Spread { .. } | ScalePlanes { .. } => &["y"],
-        Conv { .. } | Normalize { .. } => &["y"],
+        Conv { .. } | Normalize { .. } | Softmax { .. } => &["y"],
+        Broadcast { .. } | Copy { .. } | Join { .. } | Take(_) => &["y"],
+        TakeBackward(_) | SoftmaxBackward { .. } => &["dx"],
         ConvInputGradient(_) | MaxPoolBackward(_) | NormalizeBackward { .. } => &["dx"],
         ConvWeightGradient(_) => &["the weights' gradient"],
         Update { .. } => &["the parameter", "its first slot", "its second slot", "its third slot"],

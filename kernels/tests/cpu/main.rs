@@ -2,6 +2,7 @@
 //! platform, and the same for every split of a batch.
 
 mod accuracy;
+mod functions;
 mod invalid;
 mod same_bits;
 mod splits;

@@ -3,57 +3,15 @@
 //! The platform's `exp`, `ln`, `cos` and `powf` differ between systems in the last bit, so
 //! nothing that reaches a tensor may call them.
 
-use std::f32::consts::{LOG2_E, SQRT_2};
+mod exponential;
+mod gaussian;
+mod trigonometric;
+
 use std::f64::consts::PI;
 
-/// ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
-const LN2_HIGH: f32 = 355.0 / 512.0;
-const LN2_LOW: f32 = -2.121_944_4e-4;
-
-/// Adding 1.5 · 2²³ rounds a small number to an integer, which the low bits then hold.
-const ROUNDER: f32 = 12_582_912.0;
-
-/// eˣ, within 2 ULP.
-#[inline(always)]
-pub fn exp(x: f32) -> f32 {
-    let x = if x < -104.0 { -104.0 } else { x };
-    let x = if x > 89.0 { 89.0 } else { x };
-    let rounded = x * LOG2_E + ROUNDER;
-    let twos = rounded - ROUNDER;
-    let r = (x - twos * LN2_HIGH) - twos * LN2_LOW;
-    let mut series = 1.0 / 5040.0;
-    for coefficient in [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5] {
-        series = series * r + coefficient;
-    }
-    let mantissa = (series * (r * r) + r) + 1.0;
-    // Two factors, since the whole power of two may be out of range where the result is not.
-    let exponent = rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
-    let power = |exponent: i32| f32::from_bits((exponent.wrapping_add(127) as u32) << 23);
-    mantissa * power(exponent >> 1) * power(exponent.wrapping_sub(exponent >> 1))
-}
-
-/// The natural logarithm of a positive normal number, within 2 ULP. NaN gives NaN.
-#[inline(always)]
-pub fn ln(x: f32) -> f32 {
-    let mantissa = f32::from_bits(x.to_bits() & 0x007f_ffff | 0x3f80_0000);
-    let twos = ((x.to_bits() >> 23) as i32 - 127) as f32;
-    let (mantissa, twos) =
-        if mantissa > SQRT_2 { (mantissa * 0.5, twos + 1.0) } else { (mantissa, twos) };
-    let s = (mantissa - 1.0) / (mantissa + 1.0);
-    let square = s * s;
-    let mut series = 2.0 / 9.0;
-    for coefficient in [2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0] {
-        series = series * square + coefficient;
-    }
-    let result = twos * LN2_HIGH + ((s + s) + (s * square * series + twos * LN2_LOW));
-    if x.is_nan() { x } else { result }
-}
-
-/// 1 / (1 + e⁻ˣ).
-#[inline(always)]
-pub fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + exp(-x))
-}
+pub use exponential::{exp, ln, log, log1p, sigmoid, tanh};
+pub use gaussian::{erf, erf_slope, gelu, gelu_slope, gelu_tanh, gelu_tanh_slope};
+pub use trigonometric::{cos, sin};
 
 /// The larger of two numbers: `a` on a tie, and NaN if either is.
 #[inline(always)]
