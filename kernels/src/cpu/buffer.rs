@@ -177,6 +177,18 @@ impl Drop for Buffer {
     }
 }
 
+/// Memory that one thread keeps between its jobs.
+#[derive(Default)]
+pub struct Scratch(Option<Buffer>);
+
+impl Scratch {
+    /// At least `len` elements, which hold whatever their last user left.
+    pub fn get(&mut self, store: &Store, len: usize) -> Result<&mut [f32]> {
+        let kept = self.0.take().filter(|kept| kept.len() >= len);
+        Ok(self.0.insert(kept.map_or_else(|| store.buffer(len), Ok)?))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

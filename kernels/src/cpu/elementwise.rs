@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::buffer::LINE;
+use super::simd::Level;
 use super::{Buffer, Cpu, threads};
 use crate::{Map, Method, Precision, Result, Update, digest};
 
@@ -17,18 +18,22 @@ macro_rules! for_each_case {
 pub fn map(cpu: &Cpu, map: Map, a: &[f32], b: &[f32]) -> Result<Buffer> {
     let mut results = cpu.store.buffer(a.len())?;
     threads::fill([&mut results], LINE, LINE, |lines, [results]| {
-        let (a, b) = (&a[lines.start * LINE..], &b[lines.start * LINE..]);
-        cpu.level.enable(
-            #[inline(always)]
-            || map_part(map, a, b, results),
-        );
+        map_part(cpu.level, map, [a, b].map(|input| &input[lines.start * LINE..]), results);
         Ok(())
     })?;
     Ok(results)
 }
 
+/// Fills `results` from the first elements of the inputs, on this thread.
+pub fn map_part(level: Level, map: Map, [a, b]: [&[f32]; 2], results: &mut [f32]) {
+    level.enable(
+        #[inline(always)]
+        || map_loop(map, a, b, results),
+    );
+}
+
 #[inline(always)]
-fn map_part(map: Map, a: &[f32], b: &[f32], results: &mut [f32]) {
+fn map_loop(map: Map, a: &[f32], b: &[f32], results: &mut [f32]) {
     use Map::*;
     for_each_case!(
         map,
@@ -83,6 +88,16 @@ fn map_part(map: Map, a: &[f32], b: &[f32], results: &mut [f32]) {
             *result = map.apply(a, b);
         }
     )
+}
+
+/// Adds in place, on this thread.
+pub fn add_to(cpu: &Cpu, mut sums: Buffer, others: &[f32]) -> Buffer {
+    let own = &mut sums[..];
+    cpu.level.enable(
+        #[inline(always)]
+        || own.iter_mut().zip(others).for_each(|(sum, other)| *sum += other),
+    );
+    sums
 }
 
 /// `inputs` holds the parameter, the gradient and the slots.

@@ -6,14 +6,20 @@ mod context;
 mod conv;
 mod copy;
 mod elementwise;
+mod matrix;
 mod norm;
+mod pointwise;
 mod pool;
+mod rows;
 mod simd;
+mod strided;
 mod threads;
+mod transpose;
 
 use std::sync::Arc;
 
 use crate::device::{Backend, Memory, View};
+use crate::kernel::merged_axes;
 use crate::{Device, DeviceKind, Error, Kernel, Result, portable};
 use buffer::{Buffer, Store};
 use context::Cpu;
@@ -85,6 +91,19 @@ impl Backend for Cpu {
         let one = |buffer| memories([buffer]);
         match *kernel {
             Kernel::Map { map, .. } => elementwise::map(self, map, a, b).map(one),
+            Kernel::Broadcast { map, a: ref of_a, b: ref of_b } => {
+                strided::broadcast(self, map, [a, b], [of_a, of_b]).map(one)
+            }
+            Kernel::Copy { ref shape, ref strides, offset, .. } => {
+                strided::copy(self, &a[offset..], &merged_axes(shape, strides)).map(one)
+            }
+            Kernel::Join { rows, ref parts } => copy::join(self, rows, parts, inputs).map(one),
+            Kernel::Take(lookup) => copy::take(self, lookup, a, b).map(one),
+            Kernel::TakeBackward(lookup) => copy::take_backward(self, lookup, a, b).map(one),
+            Kernel::Softmax { size, empty_rows_zero, .. } => {
+                rows::softmax(self, size, empty_rows_zero, a).map(one)
+            }
+            Kernel::SoftmaxBackward { size, .. } => rows::softmax_backward(self, size, a, b).map(one),
             Kernel::Update { update, .. } => {
                 elementwise::update(self, update, inputs).map(memories)
             }
@@ -93,6 +112,15 @@ impl Backend for Cpu {
             Kernel::ScalePlanes { size, .. } => channels::scale(self, size, a, b).map(one),
             Kernel::Sum(planes) => channels::sum(self, planes, a).map(one),
             Kernel::Dot(planes) => channels::dot(self, planes, a, b).map(one),
+            Kernel::Conv { ref conv, .. } if pointwise::suits(conv) => {
+                pointwise::forward(self, conv, a, b, inputs.get(2).copied()).map(one)
+            }
+            Kernel::ConvInputGradient(ref conv) if pointwise::suits(conv) => {
+                pointwise::input_gradient(self, conv, a, b).map(one)
+            }
+            Kernel::ConvWeightGradient(ref conv) if pointwise::suits(conv) => {
+                pointwise::weight_gradient(self, conv, a, b).map(one)
+            }
             Kernel::Conv { ref conv, .. } => {
                 conv::forward(self, conv, a, b, inputs.get(2).copied()).map(one)
             }
@@ -118,8 +146,8 @@ impl Backend for Cpu {
             Kernel::NormalizeBackward { planes, count, relu } => {
                 with_vector!(self.level, V => norm::input_gradient::<V>(self, planes, count, relu, inputs)).map(memories)
             }
-Kernel::Broadcast { .. } | Kernel::Copy { .. } | Kernel::Join { .. } | Kernel::Take(_) | Kernel::TakeBackward(_) | Kernel::Softmax { .. } | Kernel::SoftmaxBackward { .. } | Kernel::CrossEntropy { .. }
-            | Kernel::JoinMoments { .. }
+            Kernel::CrossEntropy { classes, .. } => rows::cross_entropy(self, classes, inputs).map(memories),
+            Kernel::JoinMoments { .. }
             | Kernel::Statistics { .. } => self.run_portable(kernel, inputs).map(memories),
         }
     }

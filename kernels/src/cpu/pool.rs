@@ -1,11 +1,14 @@
 //! Max pooling.
 
 use super::simd::MAX_LANES;
-use super::{Buffer, Cpu, threads};
+use super::{Buffer, Cpu, rows, threads};
 use crate::{Pool, Result, Window};
 
 pub fn forward(cpu: &Cpu, pool: &Pool, x: &[f32]) -> Result<[Buffer; 2]> {
     let window = &pool.window;
+    if window.kernel == window.input && window.padding == [0; 2] {
+        return rows::maximum(cpu, window.input_size(), x);
+    }
     let ([height, width], [above, before]) = (window.input, window.padding);
     let (size, pitch) = (window.output_size(), width + 2 * before);
     let [mut y, mut winners] = cpu.store.buffers([pool.planes * size; 2])?;

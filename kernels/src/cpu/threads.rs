@@ -12,6 +12,8 @@ use crate::order::{LEAF, Leaves, left_of};
 
 /// The minimum cost for which waking another thread saves time: some tens of microseconds.
 const MIN_PARALLEL_COST: usize = 1 << 17;
+/// Multiply-adds that take as long as one element's trip through the cache.
+pub const PRODUCTS_PER_COST: usize = 8;
 /// Pieces for each thread, so that the others can take work from a thread that is delayed.
 const PIECES: usize = 16;
 
@@ -71,6 +73,16 @@ impl Span {
 
     pub fn len(&self) -> usize {
         self.planes.len() * self.places.len()
+    }
+
+    /// The same places in as many planes, from the first on.
+    pub fn moved_to_start(&self) -> Self {
+        Self { planes: 0..self.planes.len(), places: self.places.clone() }
+    }
+
+    /// The rows that hold its places, in planes of this width.
+    pub fn rows(&self, width: usize) -> Range<usize> {
+        self.places.start / width..self.places.end.div_ceil(width)
     }
 
     /// The two children of this node of a sum's tree; none for a leaf.

@@ -65,3 +65,37 @@ pub fn broadcast_strides(shape: &[usize]) -> Vec<usize> {
     let stride = |axis: usize| shape[axis + 1..].iter().product();
     (0..shape.len()).map(|axis| if shape[axis] == 1 { 0 } else { stride(axis) }).collect()
 }
+
+/// An axis of a view: its size, and the distance between its elements in the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis {
+    pub size: usize,
+    pub stride: usize,
+}
+
+impl Axis {
+    /// Elements in a view.
+    pub fn elements(axes: &[Self]) -> usize {
+        axes.iter().map(|axis| axis.size).product()
+    }
+}
+
+/// The same view with as few axes as can give it, and at least one.
+pub fn merged_axes(shape: &[usize], strides: &[usize]) -> Vec<Axis> {
+    let mut axes: Vec<Axis> = Vec::new();
+    for (&size, &stride) in shape.iter().zip(strides).filter(|&(&size, _)| size > 1) {
+        match axes.last_mut() {
+            Some(outer) if outer.stride == size * stride => {
+                *outer = Axis { size: outer.size * size, stride };
+            }
+            _ => axes.push(Axis { size, stride }),
+        }
+    }
+    if axes.is_empty() { vec![Axis { size: 1, stride: 1 }] } else { axes }
+}
+
+/// How each of two operands is read in the shape to which they broadcast.
+pub fn broadcast_axes(shapes: [&[usize]; 2]) -> [Vec<Axis>; 2] {
+    let shape = broadcast_shape(shapes[0], shapes[1]);
+    shapes.map(|own| merged_axes(&shape, &broadcast_strides(own)))
+}

@@ -6,8 +6,10 @@ mod shapes;
 mod update;
 mod validate;
 
+pub(crate) use layouts::{
+    Axis, broadcast_axes, broadcast_shape, broadcast_strides, index_below, merged_axes,
+};
 pub use layouts::{Lookup, MAX_AXES, Part};
-pub(crate) use layouts::{broadcast_shape, broadcast_strides, index_below};
 pub use map::{Map, Precision};
 pub use shapes::{Conv, Groups, Planes, Pool, Window};
 pub use update::{Method, Update};

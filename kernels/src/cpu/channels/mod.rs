@@ -13,6 +13,7 @@ mod passes;
 mod row;
 
 pub use bundle::{Batch, Bundle};
+pub use row::row_sum;
 
 use super::simd::{Vector, with_vector};
 use super::{Buffer, Cpu};

@@ -1,8 +1,8 @@
 //! One row of the order's lanes, held in as many registers as that takes.
 
 use super::formula::Terms;
-use crate::cpu::simd::{Lanes, Vector};
-use crate::order::LANES;
+use crate::cpu::simd::{Lanes, Level, Vector};
+use crate::order::{LANES, LEAF, tree};
 
 /// The maximum number of registers in a row.
 const MAX_REGISTERS: usize = LANES / 4;
@@ -130,4 +130,31 @@ impl<S: Lanes, const N: usize> Row<S, N> {
         }
         lanes
     }
+}
+
+/// The sum of `terms` over one plane of each input, on this thread.
+#[inline(always)]
+pub fn row_sum<V: Vector>(
+    level: Level,
+    [a, b]: [&[f32]; 2],
+    terms: impl Terms<V, 0, [V; 1]>,
+) -> f32 {
+    assert!(level.name() == V::NAME && a.len() == b.len());
+    // SAFETY: the level has the instructions, and each step reads only what is left of the inputs.
+    let leaf = |chunk: usize| unsafe {
+        V::enable(
+            #[inline(always)]
+            || {
+                let (mut at, end) = (chunk * LEAF, a.len().min((chunk + 1) * LEAF));
+                let (constants, mut row) = (Constants::splat([]), Row::zero());
+                while at + LANES <= end {
+                    row.add([a.as_ptr().add(at), b.as_ptr().add(at)], LANES, &constants, terms);
+                    at += LANES;
+                }
+                row.add([a.as_ptr().add(at), b.as_ptr().add(at)], end - at, &constants, terms);
+                row.fold(0)
+            },
+        )
+    };
+    if a.len() <= LEAF { leaf(0) } else { tree(0..a.len().div_ceil(LEAF), &leaf) }
 }

@@ -76,6 +76,14 @@ impl Axis {
         [beyond(-a.min(b)), beyond(c.max(d)).saturating_sub(self.source - 1)]
     }
 
+    /// A range that holds every element of the source that these results and terms read.
+    pub fn reach(&self, results: Range<usize>, terms: Range<usize>) -> Range<usize> {
+        let ends = |result| [terms.start, terms.end - 1].map(|term| self.numerator(result, term));
+        let ([a, b], [c, d]) = (ends(results.start), ends(results.end - 1));
+        let element = |numerator: isize| numerator.max(0) as usize / self.divisor;
+        self.source.min(element(a.min(b)))..self.source.min(element(c.max(d)) + 1)
+    }
+
     /// The axis over a source that has been given its margins.
     pub fn padded(self) -> Self {
         let [before, after] = self.margins();
@@ -178,8 +186,7 @@ impl Grid {
     /// whose next lies `stride` further in the source, and rows of `row_len` from its first place.
     pub fn list(&self, span: &Span, stride: usize, row_len: usize, entries: &mut Vec<Entry>) {
         let (places, start) = (&span.places, entries.len());
-        let rows = places.start / self.width..places.end.div_ceil(self.width);
-        for (y, above) in self.runs[0].within(rows) {
+        for (y, above) in self.runs[0].within(span.rows(self.width)) {
             let left = y * self.width;
             let columns = self.runs[1].within(places.start.saturating_sub(left)..places.end - left);
             entries.extend(columns.map(|(x, before)| Entry {

@@ -8,100 +8,28 @@
 mod geometry;
 mod panels;
 mod product;
+mod source;
 mod tile;
-mod transpose;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::threads::{self, Shared, Span, Tree};
-use super::{Buffer, Cpu};
+use super::buffer::Scratch;
+use super::threads::{self, PRODUCTS_PER_COST, Shared, Span, Tree};
+use super::{Buffer, Cpu, elementwise};
 use crate::order::Leaves;
 use crate::{Conv, Result};
 use geometry::Axis;
 use panels::{Layout, Panel, Panels};
-use product::{Cuts, Product, Scratch};
+use product::{Cuts, Lists, Product};
+use source::Source;
 
 /// Results that one thread works on at a time: few enough that their sums stay in cache.
 const RESULTS: usize = 1024;
 /// The same for a weight gradient, which packs its panels again for each such cut.
 const WEIGHTS: usize = 2048;
-/// Multiply-adds that take as long as one element's trip through the cache.
-const PRODUCTS_PER_COST: usize = 8;
 /// The minimum number of inputs in a group for which a weight gradient saves time by skipping the
 /// padding, which makes each tap a class of its own.
 const MIN_INPUTS_TO_SKIP: usize = 16;
-
-/// A tensor that is read in place, and how.
-struct Source<'a> {
-    values: &'a [f32],
-    axes: [Axis; 2],
-    /// Channels in a group.
-    channels: usize,
-    /// Whether some terms fall outside it, and are left out.
-    skips: bool,
-}
-
-impl Source<'_> {
-    fn plane(&self) -> usize {
-        self.axes[0].source * self.axes[1].source
-    }
-
-    /// The elements between two samples.
-    fn sample(&self, panels: &Panels) -> usize {
-        panels.sections() * self.channels * self.plane()
-    }
-
-    /// Its values, from the first that a panel reads.
-    fn of(&self, panels: &Panels, panel: &Panel) -> &[f32] {
-        &self.values[panel.section * self.channels * self.plane() * panels.element()..]
-    }
-}
-
-/// Runs `kernel` on `values`, whose groups have `channels` each. It returns `None` where the source
-/// skips terms that it may not.
-fn with_source(
-    cpu: &Cpu,
-    panels: &Panels,
-    (values, channels): (&[f32], usize),
-    (axes, worth_skipping): ([Axis; 2], bool),
-    kernel: &dyn Fn(&Source) -> Result<Option<Buffer>>,
-) -> Result<Buffer> {
-    let run = |source: Source| match panels.depthwise {
-        true => {
-            let values =
-                &panels.interleave_groups(cpu, source.values, channels * source.plane())?;
-            kernel(&Source { values, ..source })
-        }
-        false => kernel(&source),
-    };
-    let skips = axes.iter().any(|axis| axis.margins() != [0; 2]);
-    if (!skips || worth_skipping)
-        && let Some(result) = run(Source { values, axes, channels, skips })?
-    {
-        return Ok(result);
-    }
-    let (values, axes) = (&pad(cpu, values, &axes)?, axes.map(Axis::padded));
-    Ok(run(Source { values, axes, channels, skips: false })?
-        .expect("a padded source skips nothing"))
-}
-
-fn pad(cpu: &Cpu, values: &[f32], axes: &[Axis; 2]) -> Result<Buffer> {
-    let ([height, width], [above, before]) = (axes.map(|a| a.source), axes.map(|a| a.margins()[0]));
-    let [tall, pitch] = axes.map(|axis| axis.padded().source);
-    let mut padded = cpu.store.buffer(values.len() / (height * width) * tall * pitch)?;
-    threads::fill([&mut padded], tall * pitch, tall * pitch, |planes, [padded]| {
-        padded.fill(0.0);
-        let planes = values[planes.start * height * width..].chunks_exact(height * width);
-        for (copy, plane) in padded.chunks_exact_mut(tall * pitch).zip(planes) {
-            let inside = copy[above * pitch..].chunks_exact_mut(pitch);
-            for (copy, row) in inside.zip(plane.chunks_exact(width)) {
-                copy[before..][..width].copy_from_slice(row);
-            }
-        }
-        Ok(())
-    })?;
-    Ok(padded)
-}
 
 pub fn forward(
     cpu: &Cpu,
@@ -114,7 +42,7 @@ pub fn forward(
     let terms = Span::whole(1, conv.fan_in());
     let filter =
         Filter::pack(cpu, panels, weights, &terms, |panel| panels.layout(panel, conv.fan_in()))?;
-    with_source(
+    Source::with(
         cpu,
         &panels,
         (x, conv.inputs / conv.groups),
@@ -130,7 +58,7 @@ pub fn input_gradient(cpu: &Cpu, conv: &Conv, dy: &[f32], weights: &[f32]) -> Re
     let filter = Filter::pack(cpu, panels, weights, &terms, |panel| {
         panels.layout_across(panel, outputs, taps)
     })?;
-    with_source(cpu, &panels, (dy, outputs), (Axis::input_gradient(&conv.window), true), &|dy| {
+    Source::with(cpu, &panels, (dy, outputs), (Axis::input_gradient(&conv.window), true), &|dy| {
         filter.apply(cpu, conv, dy, conv.inputs, None)
     })
 }
@@ -171,12 +99,12 @@ impl Filter {
         channels: usize,
         bias: Option<&[f32]>,
     ) -> Result<Option<Buffer>> {
-        if source.skips && !self.finite {
+        if source.skips() && !self.finite {
             return Ok(None);
         }
         let (panels, plane) = (&self.panels, source.plane());
         let size = source.axes[0].results * source.axes[1].results;
-        let product = Product::new(panels, &source.axes, [source.sample(panels), plane]);
+        let product = Product::new(panels, &source.axes, [source.sample(), plane]);
         let terms = Span::whole(source.channels, conv.window.taps());
         let cuts = Cuts::new(Span::whole(conv.samples, size), RESULTS);
         let (sums_len, panel_len) = (cuts.largest() * panels.row_len, terms.len() * panels.row_len);
@@ -184,13 +112,17 @@ impl Filter {
         let output = Shared::new(&mut result);
         let cost = sums_len * (1 + terms.len() / PRODUCTS_PER_COST);
         threads::split(cuts.count() * panels.count(), cost, &|jobs| {
-            let (mut scratch, mut sums) = (Scratch::default(), cpu.store.buffer(sums_len)?);
+            let (mut lists, mut copy) = (Lists::default(), Scratch::default());
+            let mut sums = cpu.store.buffer(sums_len)?;
             for job in jobs {
                 let (results, index) = (cuts.get(job / panels.count()), job % panels.count());
                 let panel = panels.get(index);
-                let operands = [source.of(panels, &panel), &self.rows[index * panel_len..]];
+                let rows = source.axes[0]
+                    .reach(results.rows(source.axes[1].results), 0..source.axes[0].terms);
+                let read = source.read(&panel, [results.planes.clone(), rows], &mut copy)?;
+                let operands = [read, &self.rows[index * panel_len..]];
                 let sums = &mut sums[..results.len() * panels.row_len];
-                product.multiply(&mut scratch, [&results, &terms], operands, sums);
+                product.multiply(&mut lists, [&results.moved_to_start(), &terms], operands, sums);
                 let bias = bias.map(|bias| (bias, panels.layout(&panel, 1)));
                 let layout = panels.layout(&panel, size);
                 // SAFETY: no other job has both these results and these channels.
@@ -206,7 +138,7 @@ pub fn weight_gradient(cpu: &Cpu, conv: &Conv, dy: &[f32], x: &[f32]) -> Result<
     let panels = Panels::new(cpu, conv.groups, conv.outputs / conv.groups);
     let inputs = conv.inputs / conv.groups;
     let axes = (Axis::weight_gradient(&conv.window), inputs >= MIN_INPUTS_TO_SKIP);
-    with_source(cpu, &panels, (x, inputs), axes, &|x| correlate(cpu, conv, &panels, dy, x))
+    Source::with(cpu, &panels, (x, inputs), axes, &|x| correlate(cpu, conv, &panels, dy, x))
 }
 
 /// Deterministic because a leaf is one chain, and [`Tree`] joins the leaves in the order's own way.
@@ -218,7 +150,8 @@ fn correlate(
     x: &Source,
 ) -> Result<Option<Buffer>> {
     let (taps, size) = (conv.window.taps(), conv.output().size);
-    let product = Product::new(panels, &x.axes, [x.plane(), x.sample(panels)]);
+    let product = Product::new(panels, &x.axes, [x.plane(), x.sample()]);
+    let skips = x.skips();
     let cuts = Cuts::new(Span::whole(x.channels, taps), taps.max(WEIGHTS));
     let cost = panels.row_len * (1 + cuts.largest() / PRODUCTS_PER_COST);
     let mut gradient = cpu.store.buffer(conv.weights())?;
@@ -230,15 +163,26 @@ fn correlate(
             let leaf = |terms: &Span| {
                 let mut rows = cpu.store.buffer(terms.len() * panels.row_len)?;
                 panels.pack(dy, panels.layout(&panel, size), terms, &mut rows);
-                if x.skips && !panels.all_finite(&rows) {
+                if skips && !panels.all_finite(&rows) {
                     spoiled.store(true, Ordering::Relaxed);
                 }
                 let mut sums = cpu.store.buffer(results.len() * panels.row_len)?;
-                let operands = [x.of(panels, &panel), &rows];
-                product.multiply(&mut Scratch::default(), [&results, terms], operands, &mut sums);
+                let [down, across] = &x.axes;
+                let read =
+                    [terms.planes.clone(), down.reach(0..down.results, terms.rows(across.terms))];
+                let (mut lists, mut copy) = (Lists::default(), Scratch::default());
+                let operands = [x.read(&panel, read, &mut copy)?, &rows];
+                product.multiply(
+                    &mut lists,
+                    [&results, &terms.moved_to_start()],
+                    operands,
+                    &mut sums,
+                );
                 Ok(sums)
             };
-            let join = |left: Result<Buffer>, right: Result<Buffer>| Ok(add(cpu, left?, &right?));
+            let join = |left: Result<Buffer>, right: Result<Buffer>| {
+                Ok(elementwise::add_to(cpu, left?, &right?))
+            };
             let tree = Tree { leaves: Leaves::chained(size), cost, leaf: &leaf, join: &join };
             let mut sums = tree.sum(&Span::whole(conv.samples, size))?;
             let weights = Span {
@@ -252,13 +196,4 @@ fn correlate(
         })
     })?;
     Ok((!spoiled.into_inner()).then_some(gradient))
-}
-
-fn add(cpu: &Cpu, mut sums: Buffer, others: &[f32]) -> Buffer {
-    let own = &mut sums[..];
-    cpu.level.enable(
-        #[inline(always)]
-        || own.iter_mut().zip(others).for_each(|(sum, other)| *sum += other),
-    );
-    sums
 }

@@ -7,17 +7,16 @@
 //! groups.
 
 use super::tile;
-use super::transpose::transpose;
-use crate::Result;
+use crate::cpu::Cpu;
 use crate::cpu::simd::Level;
-use crate::cpu::threads::{self, Shared, Span};
-use crate::cpu::{Buffer, Cpu};
+use crate::cpu::threads::{Shared, Span};
+use crate::cpu::transpose::transpose;
 
 /// How the channels of every group are divided among panels.
 #[derive(Clone, Copy)]
 pub struct Panels {
     pub level: Level,
-    groups: usize,
+    pub groups: usize,
     /// Channels in a group.
     channels: usize,
     pub row_len: usize,
@@ -31,8 +30,6 @@ pub struct Panel {
     pub channel: usize,
     /// Lanes in use.
     pub lanes: usize,
-    /// Which of the source's [`sections`](Panels::sections) it reads.
-    pub section: usize,
 }
 
 impl Panels {
@@ -45,7 +42,7 @@ impl Panels {
 
     /// The parts of a sample that panels read: each is one group, or the groups that share a
     /// vector.
-    pub fn sections(&self) -> usize {
+    fn sections(&self) -> usize {
         self.groups.div_ceil(self.element())
     }
 
@@ -67,7 +64,7 @@ impl Panels {
         let group = section * self.element();
         let channel = if self.depthwise { index } else { index * self.row_len };
         let left = if self.depthwise { self.groups - group } else { self.channels - channel };
-        Panel { group, channel, lanes: left.min(self.row_len), section }
+        Panel { group, channel, lanes: left.min(self.row_len) }
     }
 
     /// Where a panel's channels lie in a tensor `[outer][groups][channels][size]`.
@@ -91,26 +88,14 @@ impl Panels {
         }
     }
 
-    /// Turns `[samples][groups][len]` into `[samples][sections][len][lanes]`.
-    pub fn interleave_groups(&self, cpu: &Cpu, source: &[f32], len: usize) -> Result<Buffer> {
-        let (sections, strand_len) = (self.sections(), len * self.row_len);
-        let mut depthwise =
-            cpu.store.buffer(source.len() / (self.groups * len) * sections * strand_len)?;
-        let whole_groups = Self { channels: 1, ..*self };
-        threads::fill([&mut depthwise], strand_len, strand_len, |some, [depthwise]| {
-            for (index, rows) in some.zip(depthwise.chunks_exact_mut(strand_len)) {
-                let layout = whole_groups.layout(&whole_groups.get(index % sections), len);
-                let sample = index / sections;
-                self.pack(
-                    source,
-                    layout,
-                    &Span { planes: sample..sample + 1, places: 0..len },
-                    rows,
-                );
-            }
-            Ok(())
-        })?;
-        Ok(depthwise)
+    /// Where a depthwise panel's groups lie in a tensor `[outer][groups][len]`.
+    pub fn layout_of_groups(&self, panel: &Panel, len: usize) -> Layout {
+        Layout {
+            start: panel.group * len,
+            lanes: panel.lanes,
+            pitch: len,
+            stride: self.groups * len,
+        }
     }
 
     /// Fills a panel with a row for each place of `span`.

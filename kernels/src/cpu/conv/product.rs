@@ -65,7 +65,7 @@ struct Side {
 
 /// What one thread keeps between its calls on one product.
 #[derive(Default)]
-pub struct Scratch([Side; 2]);
+pub struct Lists([Side; 2]);
 
 impl Product {
     pub fn new(panels: &Panels, axes: &[Axis; 2], strides: [usize; 2]) -> Self {
@@ -87,7 +87,7 @@ impl Product {
     /// Fills `sums` with the chains of `results` over `terms`, whose rows `panel` holds.
     pub fn multiply(
         &self,
-        Scratch([of_results, of_terms]): &mut Scratch,
+        Lists([of_results, of_terms]): &mut Lists,
         [results, terms]: [&Span; 2],
         [source, mut panel]: [&[f32]; 2],
         sums: &mut [f32],

@@ -1,7 +1,7 @@
-//! Moving elements between planes, as tensors hold them, and rows that run across channels.
+//! Transposing a matrix, a square of vectors at a time.
 
-use crate::cpu::simd::{Level, MAX_LANES, Vector, with_vector};
-use crate::cpu::threads::Shared;
+use super::simd::{Level, MAX_LANES, Vector, with_vector};
+use super::threads::Shared;
 
 /// Writes the transpose of a matrix of `rows` by `columns`. Each side is given with the distance
 /// between its rows, and the target with the place where it begins.
