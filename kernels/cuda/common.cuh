@@ -14,6 +14,7 @@ constexpr u32 THREADS = 256;
 #define ROLLED _Pragma("unroll 1")
 
 INLINE u32 thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
+INLINE u32 warp_index() { return blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP; }
 INLINE u32 lane_index() { return threadIdx.x % WARP; }
 
 // Divides a number below 2^31 with one multiplication.

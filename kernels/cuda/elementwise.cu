@@ -1,79 +1,27 @@
 // Element-wise kernels. Each thread takes four.
-#include "math.cuh"
+#include "jobs.cuh"
+#include "map.cuh"
+#include "view.cuh"
 
-// One launch does many jobs, each in its own run of blocks. Mirrors `Span` in src/cuda/jobs.rs.
-struct Span {
-    u32 first_block, len;
-
-    INLINE Four own() const { return {4 * (thread_index() - first_block * blockDim.x), len}; }
-};
-
-// This block's job. A job that is alone comes as an argument, and needs no table.
-template <class Job> INLINE Job own_job(Job alone, const Job* table, u32 count) {
-    if (count == 1) return alone;
-    u32 low = 0, high = count;
-    ROLLED while (high - low > 1) {
-        u32 middle = (low + high) / 2;
-        if (table[middle].span.first_block <= blockIdx.x) low = middle;
-        else high = middle;
-    }
-    return table[low];
-}
-
-// In the order of `map_arguments` in src/cuda/elementwise.rs.
-enum Map : u32 {
-    RELU, SILU, SIGMOID, SQRT, INVERSE_STD, SCALE, DIVIDE_BY, ROUND_F16, ROUND_BF16,
-    RELU_BACKWARD, SILU_BACKWARD, SIGMOID_BACKWARD, ADD, MULTIPLY, DIVIDE, BLEND, LERP,
-    ADD_CONSTANT,
-};
-
-INLINE float silu_backward(float gradient, float x) {
-    float gate = sigmoid(x);
-    return gradient * (gate * (1.0f + x * (1.0f - gate)));
-}
-
-// `second` is null for a function of one input. `p` and `q` are the function's constants.
+// `second` is null for a function of one input.
 struct MapJob {
     Span span;
     const float *first, *second;
     float* output;
-    Map map;
-    float p, q;
+    Function function;
 };
 
 KERNEL map(MapJob alone, const MapJob* table, u32 count) {
-    auto [span, first, second, output, map, p, q] = own_job(alone, table, count);
+    auto [span, first, second, output, function] = own_job(alone, table, count);
     Four own = span.own();
     if (!own.exists()) return;
-    Quad as = own.read(first), bs = second ? own.read(second) : Quad{}, results;
-#define CASE(name, formula)                                 \
-    case name:                                              \
-        UNROLL for (int i = 0; i < 4; i++) {                \
-            [[maybe_unused]] float a = as.at[i], b = bs.at[i]; \
-            results.at[i] = formula;                        \
-        }                                                   \
-        break
-    switch (map) {
-        CASE(RELU, gated(a, a));
-        CASE(SILU, a * sigmoid(a));
-        CASE(SIGMOID, sigmoid(a));
-        CASE(SQRT, __fsqrt_rn(a));
-        CASE(INVERSE_STD, inverse_std(a, p));
-        CASE(SCALE, a * p);
-        CASE(DIVIDE_BY, a / p);
-        CASE(ROUND_F16, round_to_f16(a));
-        CASE(ROUND_BF16, round_to_bf16(a));
-        CASE(RELU_BACKWARD, gated(a, b));
-        CASE(SILU_BACKWARD, silu_backward(a, b));
-        CASE(SIGMOID_BACKWARD, a * (b * (1.0f - b)));
-        CASE(ADD, a + b);
-        CASE(MULTIPLY, a * b);
-        CASE(DIVIDE, a / b);
-        CASE(BLEND, a * p + b * q);
-        CASE(LERP, a + (b - a) * p);
-        CASE(ADD_CONSTANT, a + p);
-    }
-    own.write(output, results);
+    Quad a = own.read(first);
+    own.write(output, second ? function.of_two(a, own.read(second)) : function.of_one(a));
+}
+
+KERNEL broadcast(const float* a, const float* b, float* output, View of_a, View of_b, Function function, u32 len) {
+    Four own = own_four(len);
+    if (own.exists()) own.write(output, function.of_two(of_a.read(a, own), of_b.read(b, own)));
 }
 
 enum Method : u32 { SGD, MOMENTUM, RMS_PROP, ADAM, ADAMAX };

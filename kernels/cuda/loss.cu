@@ -29,25 +29,19 @@ INLINE Logit best_of(const float* __restrict__ row, u32 classes) {
 
 KERNEL cross_entropy(const float* __restrict__ logits, const float* labels, const float* weights,
                      float* losses, float* hits, float* __restrict__ gradient, u32 samples, u32 classes) {
-    u32 sample = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
+    u32 sample = warp_index();
     if (sample >= samples) return;
     const float* row = logits + sample * classes;
     Logit best = best_of(row, classes);
     auto power = [&](u32 index) { return exact_exp(row[index] - best.value); };
-    float total = tree<float>((classes - 1) / LEAF + 1, [&](u32 chunk) {
-        float lane = 0.0f;
-        u32 end = min(classes, (chunk + 1) * LEAF);
-        ROLLED for (u32 index = chunk * LEAF + lane_index(); index < end; index += LANES) lane += power(index);
-        return fold(lane, WARP);
-    });
-    // Labels are checked where data is read; the bound only keeps a bad one inside the row.
-    u32 label = min((u32)labels[sample], classes - 1);
-    float weight = weights[sample];
+    float total = row_sum(classes, power);
+    u32 label = index_below(labels[sample], classes);
+    float weight = label < classes ? weights[sample] : not_a_number();
     ROLLED for (u32 index = lane_index(); index < classes; index += WARP) {
         gradient[sample * classes + index] = (power(index) / total - (index == label ? 1.0f : 0.0f)) * weight;
     }
     if (lane_index() == 0) {
-        losses[sample] = exact_ln(total) - (row[label] - best.value);
+        losses[sample] = label < classes ? exact_ln(total) - (row[label] - best.value) : not_a_number();
         hits[sample] = best.index == label ? 1.0f : 0.0f;
     }
 }

@@ -23,7 +23,7 @@ KERNEL max_pool(const float* __restrict__ x, float* y, float* winners, Side down
     u32 column = index % across.output, row = index / across.output % down.output;
     x += index / across.output / down.output * down.input.value * across.input.value;
     // The first tap is chosen unless a larger one or a NaN follows, even if it is -inf itself.
-    float best = __uint_as_float(0xff800000);
+    float best = -infinity();
     u32 winner = down.first_tap(row) * across.kernel + across.first_tap(column);
     ROLLED for (u32 i = down.first_tap(row); i < down.end_tap(row); i++) {
         ROLLED for (u32 j = across.first_tap(column); j < across.end_tap(column); j++) {

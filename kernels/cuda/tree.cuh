@@ -60,3 +60,13 @@ template <class T, class Node> INLINE T tree(u32 count, Node node) {
     }
     return total;
 }
+
+// The sum of `term(0..size)` over one row.
+template <class Term> INLINE float row_sum(u32 size, Term term) {
+    return tree<float>((size - 1) / LEAF + 1, [&](u32 chunk) {
+        float lane = 0.0f;
+        u32 end = min(size, (chunk + 1) * LEAF);
+        ROLLED for (u32 index = chunk * LEAF + lane_index(); index < end; index += LANES) lane += term(index);
+        return fold(lane, WARP);
+    });
+}

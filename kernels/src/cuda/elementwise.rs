@@ -5,8 +5,8 @@ use super::arguments::{Address, Divisor, mirrored};
 use super::memory::Buffer;
 use crate::{Map, Method, Precision, Result, Update};
 
-/// The function's number in `elementwise.cu`, and its constants.
-pub fn map_arguments(map: Map) -> (u32, [f32; 2]) {
+/// The function's number in `map.cuh`, and its constants.
+fn map_arguments(map: Map) -> (u32, [f32; 2]) {
     let none = [0.0; 2];
     match map {
         Map::Relu => (0, none),

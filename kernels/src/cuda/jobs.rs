@@ -7,7 +7,7 @@ use super::memory::Buffer;
 use crate::Result;
 
 mirrored! {
-    /// The start of every job in `elementwise.cu`.
+    /// The start of every job, as in `jobs.cuh`.
     struct Span {
         first_block: u32,
         len: u32,

@@ -13,6 +13,7 @@ mod driver;
 mod elementwise;
 mod gpu;
 mod jobs;
+mod layout;
 mod memory;
 mod norm;
 mod peers;
@@ -23,6 +24,7 @@ mod staging;
 mod tiles;
 
 use crate::device::{Backend, Memory, Read, View};
+use crate::kernel::merged_axes;
 use crate::{Device, DeviceKind, Kernel, Planes, Result};
 use arguments::Address;
 use context::Context;
@@ -57,17 +59,25 @@ fn load(context: Context) -> Result<Device> {
 impl Gpu {
     fn run(&self, kernel: &Kernel, inputs: &[Address], outputs: &[Address]) -> Result<()> {
         let tensors = &[inputs, outputs].concat()[..];
+        // A warp takes each row.
+        let by_row = |rows: usize, rest: &[u32]| {
+            self.launch_threads(kernel.name(), rows * gpu::WARP, &[&tensors, &(rows as u32), &rest])
+        };
         match *kernel {
             Kernel::Map { .. } | Kernel::Update { .. } => unreachable!("these are deferred"),
-            Kernel::Broadcast { .. }
-            | Kernel::Copy { .. }
-            | Kernel::Join { .. }
-            | Kernel::Take(_)
-            | Kernel::TakeBackward(_)
-            | Kernel::Softmax { .. }
-            | Kernel::SoftmaxBackward { .. } => {
-                Err(crate::Error::Device(format!("{} has no GPU version", kernel.name())))
+            Kernel::Broadcast { map, ref a, ref b } => {
+                layout::broadcast(self, map, [a, b], tensors)
             }
+            Kernel::Copy { ref shape, ref strides, offset, .. } => {
+                layout::copy(self, &merged_axes(shape, strides), inputs[0].add(offset), outputs[0])
+            }
+            Kernel::Join { rows, ref parts } => layout::join(self, rows, parts, inputs, outputs[0]),
+            Kernel::Take(lookup) => layout::take(self, lookup, tensors),
+            Kernel::TakeBackward(lookup) => layout::take_backward(self, lookup, tensors),
+            Kernel::Softmax { rows, size, empty_rows_zero } => {
+                by_row(rows, &[size as u32, empty_rows_zero.into()])
+            }
+            Kernel::SoftmaxBackward { rows, size } => by_row(rows, &[size as u32]),
             Kernel::Gather { ref rows, width, .. } => {
                 elementwise::gather(self, rows, width, tensors)
             }
@@ -86,10 +96,7 @@ impl Gpu {
             }
             Kernel::MaxPool(ref pool) => pool::forward(self, pool, tensors),
             Kernel::MaxPoolBackward(ref pool) => pool::backward(self, pool, tensors),
-            Kernel::CrossEntropy { samples, classes } => {
-                let sizes = [samples as u32, classes as u32];
-                self.launch_threads(kernel.name(), samples * gpu::WARP, &[&tensors, &sizes])
-            }
+            Kernel::CrossEntropy { samples, classes } => by_row(samples, &[classes as u32]),
             Kernel::BatchNorm { ref groups, eps, relu } => {
                 norm::forward(self, groups, eps, relu, tensors)
             }
@@ -151,11 +158,6 @@ impl Backend for Queue {
     fn launch(&self, kernel: &Kernel, inputs: &[View]) -> Result<Vec<Memory>> {
         let (input_lens, output_lens) = kernel.signature();
         input_lens.iter().chain(&output_lens).try_for_each(|&len| self.gpu.check_size(len))?;
-        if let Kernel::Map { map, .. } = *kernel
-            && elementwise::map_arguments(map).0 > 17
-        {
-            return Err(crate::Error::Device(format!("{map:?} has no GPU version")));
-        }
         let inputs = Part::of(inputs)?;
         let outputs = if let Some(work) = deferrable(kernel) {
             self.defer(work, inputs, output_lens.len())?

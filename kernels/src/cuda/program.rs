@@ -21,7 +21,8 @@ macro_rules! ptx {
 }
 
 /// Each ends with the zero byte that the driver looks for.
-const MODULES: [&str; 7] = ptx!("digest", "elementwise", "loss", "norm", "pool", "product", "sums");
+const MODULES: [&str; 9] =
+    ptx!("digest", "elementwise", "layout", "loss", "norm", "pool", "product", "softmax", "sums");
 
 /// Every kernel, loaded on one GPU.
 pub struct Program {

@@ -40,12 +40,25 @@ impl Case {
     pub fn of(kernel: Kernel, seed: u64) -> Self {
         let mut rng = Random::new(seed, 1);
         let distribution = rng.distribution();
+        Self::drawn(kernel, distribution, rng, seed % 2 == 1)
+    }
+
+    /// A case of this very kernel, with values of every kind.
+    pub(super) fn mixed(kernel: Kernel, seed: u64) -> Self {
+        Self::drawn(kernel, Distribution::Mixed, Random::new(seed, 1), false)
+    }
+
+    fn drawn(
+        kernel: Kernel,
+        distribution: Distribution,
+        mut rng: Random,
+        with_others: bool,
+    ) -> Self {
         let (lengths, _) = kernel.signature();
         let mut inputs: Vec<_> = lengths.iter().map(|&len| rng.values(distribution, len)).collect();
         make_valid(&kernel, &mut inputs, &mut rng);
         let sliced = rng.one_in(3);
         let offsets = lengths.iter().map(|_| if sliced { rng.within(0..=5) } else { 0 }).collect();
-        let with_others = seed % 2 == 1;
         Self { kernel, distribution, inputs, offsets, with_others, expected: OnceLock::new() }
     }
 
@@ -107,14 +120,22 @@ impl Case {
     }
 }
 
-/// Makes labels, indices and moments valid, and keeps most square roots real.
+/// Makes moments and most labels and indices valid, and keeps most square roots real.
 fn make_valid(kernel: &Kernel, inputs: &mut [Vec<f32>], rng: &mut Random) {
-    let mut indices = |values: &mut [f32], count: usize| {
-        values.fill_with(|| rng.within(0..=count - 1) as f32);
-    };
     match *kernel {
-        Kernel::CrossEntropy { classes, .. } => indices(&mut inputs[1], classes),
-        Kernel::MaxPoolBackward(pool) => indices(&mut inputs[1], pool.window.taps()),
+        Kernel::CrossEntropy { classes, .. } => to_indices(&mut inputs[1], classes, rng),
+        Kernel::Take(lookup) | Kernel::TakeBackward(lookup) => {
+            to_indices(&mut inputs[1], lookup.size, rng);
+        }
+        Kernel::MaxPoolBackward(pool) => {
+            inputs[1].fill_with(|| rng.within(0..=pool.window.taps() - 1) as f32);
+        }
+        Kernel::Softmax { size, .. } if rng.one_in(2) => {
+            // As in attention, a row is masked from some place on.
+            for row in inputs[0].chunks_mut(size) {
+                row[rng.size(size + 1) - 1..].fill(f32::NEG_INFINITY);
+            }
+        }
         Kernel::JoinMoments { .. } => inputs.iter_mut().for_each(|input| to_moments(input, 77)),
         Kernel::Statistics { count, .. } => to_moments(&mut inputs[0], count),
         Kernel::Update { .. } if !rng.one_in(4) => {
@@ -122,6 +143,16 @@ fn make_valid(kernel: &Kernel, inputs: &mut [Vec<f32>], rng: &mut Random) {
         }
         _ => {}
     }
+}
+
+/// Indices below `size`. Half the cases also have some that are at the edge, or are not valid.
+fn to_indices(values: &mut [f32], size: usize, rng: &mut Random) {
+    let odd = [-0.0, -1.0, 0.5, size as f32, 4_294_967_296.0, f32::INFINITY, f32::NAN];
+    let any_odd = rng.one_in(2);
+    values.fill_with(|| match any_odd && rng.one_in(5) {
+        true => rng.pick(&odd),
+        false => rng.within(0..=size - 1) as f32,
+    });
 }
 
 /// Reads each channel's elements as a mean and a variance, and puts their moments in their place.

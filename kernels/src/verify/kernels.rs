@@ -1,27 +1,41 @@
 //! Kernels with difficult shapes: across lanes, leaves and tiles, yet small enough for one slow
 //! thread.
 
-use super::random::Random;
+use super::layouts;
+use super::random::{ELEMENTS, Random};
 use crate::{Conv, Groups, Kernel, Map, Method, Planes, Pool, Precision, Update, Window};
-
-/// The approximate maximum number of elements in a tensor.
-const ELEMENTS: usize = 40_000;
 
 /// The approximate maximum number of products in a convolution.
 const PRODUCTS: usize = 600_000;
 
 pub type Generator = fn(&mut Random) -> Kernel;
 
-pub const GENERATORS: [(&str, Generator); 21] = [
-    ("map", |rng| Kernel::Map { map: map(rng), len: rng.size(ELEMENTS) }),
+pub const GENERATORS: [(&str, Generator); 28] = [
+    ("map", |rng| Kernel::Map { map: map(rng, |_| true), len: rng.size(ELEMENTS) }),
+    ("broadcast", |rng| {
+        let map = map(rng, Map::is_binary);
+        layouts::broadcast(rng, map)
+    }),
+    ("strided_copy", layouts::copy),
+    ("join", layouts::join),
+    ("take", |rng| Kernel::Take(layouts::lookup(rng))),
+    ("take_backward", |rng| Kernel::TakeBackward(layouts::lookup(rng))),
+    ("softmax", |rng| {
+        let [size, rows] = rng.sizes([6000, 70]);
+        Kernel::Softmax { rows, size, empty_rows_zero: rng.one_in(2) }
+    }),
+    ("softmax_backward", |rng| {
+        let [size, rows] = rng.sizes([6000, 70]);
+        Kernel::SoftmaxBackward { rows, size }
+    }),
     ("update", |rng| Kernel::Update { update: update(rng), len: rng.size(ELEMENTS) }),
     ("gather", gather),
     ("spread", |rng| {
-        let [size, planes] = sizes(rng, [3000, 300]);
+        let [size, planes] = rng.sizes([3000, 300]);
         Kernel::Spread { planes, size }
     }),
     ("scale_planes", |rng| {
-        let [size, planes] = sizes(rng, [3000, 300]);
+        let [size, planes] = rng.sizes([3000, 300]);
         Kernel::ScalePlanes { planes, size }
     }),
     ("sum", |rng| Kernel::Sum(planes(rng))),
@@ -32,7 +46,7 @@ pub const GENERATORS: [(&str, Generator); 21] = [
     ("max_pool", |rng| Kernel::MaxPool(pool(rng))),
     ("max_pool_backward", |rng| Kernel::MaxPoolBackward(pool(rng))),
     ("cross_entropy", |rng| {
-        let [classes, samples] = sizes(rng, [6000, 70]);
+        let [classes, samples] = rng.sizes([6000, 70]);
         Kernel::CrossEntropy { samples, classes }
     }),
     ("batch_norm", |rng| Kernel::BatchNorm {
@@ -65,24 +79,23 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     GENERATORS.iter().map(|(name, _)| *name)
 }
 
-/// Sizes up to `limit`, whose product is within [`ELEMENTS`].
-fn sizes<const N: usize>(rng: &mut Random, limit: [usize; N]) -> [usize; N] {
-    let mut left = ELEMENTS;
-    limit.map(|limit| {
-        let size = rng.size(limit.min(left));
-        left /= size;
-        size
-    })
-}
-
 fn eps(rng: &mut Random) -> f32 {
     rng.pick(&[1e-5, 1e-3, 0.0])
 }
 
-fn map(rng: &mut Random) -> Map {
+fn map(rng: &mut Random, wanted: fn(Map) -> bool) -> Map {
+    let maps = Vec::from_iter(maps(rng).into_iter().filter(|&map| wanted(map)));
+    rng.pick(&maps)
+}
+
+/// Every function.
+pub fn maps(rng: &mut Random) -> [Map; 45] {
     use Map::*;
     let (a, b, eps) = (rng.ordinary(), rng.ordinary(), eps(rng));
-    rng.pick(&[
+    // Elements often equal these bounds.
+    let (low, high) = (rng.pick(&[-1.0, 0.0, f32::NEG_INFINITY]), rng.pick(&[1.0, 2.0]));
+    let fill = rng.pick(&[a, -0.0, f32::NEG_INFINITY]);
+    [
         Relu,
         Silu,
         Sigmoid,
@@ -100,7 +113,35 @@ fn map(rng: &mut Random) -> Map {
         Divide,
         Blend(a, b),
         Lerp(a),
-    ])
+        Gelu,
+        GeluTanh,
+        Tanh,
+        Erf,
+        Exp,
+        Log,
+        Log1p,
+        Abs,
+        Sin,
+        Cos,
+        Floor,
+        Clamp(low, high),
+        GeluBackward,
+        GeluTanhBackward,
+        ErfBackward,
+        Log1pBackward,
+        AbsBackward,
+        SinBackward,
+        CosBackward,
+        TanhBackward,
+        SqrtBackward,
+        ClampBackward(low, high),
+        Subtract,
+        Equal,
+        Less,
+        LessEqual,
+        KeepWhere(fill),
+        KeepUnless(fill),
+    ]
 }
 
 fn update(rng: &mut Random) -> Update {
@@ -119,7 +160,7 @@ fn update(rng: &mut Random) -> Update {
 }
 
 fn gather(rng: &mut Random) -> Kernel {
-    let [width, count] = sizes(rng, [3000, 300]);
+    let [width, count] = rng.sizes([3000, 300]);
     let table_rows = rng.size((ELEMENTS / width).min(300));
     let rows = (0..count).map(|_| rng.within(0..=table_rows - 1) as u32).collect();
     Kernel::Gather { rows, table_rows, width }
@@ -127,10 +168,10 @@ fn gather(rng: &mut Random) -> Kernel {
 
 fn planes(rng: &mut Random) -> Planes {
     let [size, samples, channels] = match rng.within(0..=7) {
-        0 => sizes(rng, [1, 3000, 140]),
+        0 => rng.sizes([1, 3000, 140]),
         1 => [rng.within(1000..=6500), rng.size(7), rng.size(3)],
         2 => [rng.size(200), rng.within(30..=300), rng.size(3)],
-        _ => sizes(rng, [ELEMENTS, 300, 70]),
+        _ => rng.sizes([ELEMENTS, 300, 70]),
     };
     Planes { samples, channels, size }
 }
@@ -166,7 +207,9 @@ fn window(rng: &mut Random, padding: fn(usize) -> usize) -> Window {
 }
 
 fn pool(rng: &mut Random) -> Pool {
-    let window = window(rng, |side| side / 2);
+    let row = [1, rng.size(3000)];
+    let whole_row = Window { input: row, kernel: row, ..Window::POINT };
+    let window = if rng.one_in(5) { whole_row } else { window(rng, |side| side / 2) };
     Pool { planes: rng.size((ELEMENTS / window.input_size()).min(300)), window }
 }
 

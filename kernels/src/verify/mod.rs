@@ -2,6 +2,7 @@
 
 mod case;
 mod kernels;
+mod layouts;
 mod random;
 mod shadow;
 mod suite;

@@ -5,6 +5,9 @@ use std::ops::RangeInclusive;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
+/// The approximate maximum number of elements in a tensor.
+pub const ELEMENTS: usize = 40_000;
+
 const SPECIAL: [f32; 10] = [
     0.0,
     -0.0,
@@ -17,6 +20,8 @@ const SPECIAL: [f32; 10] = [
     -3e-39,
     65_520.0,
 ];
+
+const TIES: [f32; 5] = [-1.0, -0.0, 0.0, 1.0, 2.0];
 
 /// What a case's elements are like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +38,8 @@ pub enum Distribution {
     Special,
     /// Any bits at all.
     AnyBits,
+    /// Each element of another kind, so that every pair of special values meets.
+    Mixed,
 }
 
 pub struct Random(ChaCha8Rng);
@@ -72,6 +79,23 @@ impl Random {
         size.clamp(1, limit)
     }
 
+    /// Sizes up to `limit`, whose product is within [`ELEMENTS`].
+    pub fn sizes<const N: usize>(&mut self, limit: [usize; N]) -> [usize; N] {
+        let mut left = ELEMENTS;
+        limit.map(|limit| {
+            let size = self.size(limit.min(left));
+            left /= size;
+            size
+        })
+    }
+
+    /// The numbers below `count`, shuffled.
+    pub fn order(&mut self, count: usize) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..count);
+        (1..count).for_each(|place| order.swap(place, self.within(0..=place)));
+        order
+    }
+
     /// A number in [0, 1).
     pub fn fraction(&mut self) -> f32 {
         (self.0.next_u32() >> 8) as f32 / (1 << 24) as f32
@@ -96,12 +120,18 @@ impl Random {
         let rarity = (len / self.size(8)).max(2);
         let tiny = self.pick(&[1e-38, 1e-22, 1e-6]);
         let value = |_| match distribution {
-            Distribution::Ties => self.pick(&[-1.0, -0.0, 0.0, 1.0, 2.0]),
+            Distribution::Ties => self.pick(&TIES),
             Distribution::Tiny => self.ordinary() * tiny,
             Distribution::Shifted => self.ordinary() + 1e4,
             Distribution::Special if self.one_in(rarity) => self.pick(&SPECIAL),
             Distribution::Ordinary | Distribution::Special => self.ordinary(),
             Distribution::AnyBits => f32::from_bits(self.0.next_u32()),
+            Distribution::Mixed => match self.within(0..=5) {
+                0 | 1 => self.pick(&SPECIAL),
+                2 => self.pick(&TIES),
+                3 => f32::from_bits(self.0.next_u32()),
+                _ => self.ordinary() * self.pick(&[1.0, 1.0, 16.0]),
+            },
         };
         (0..len).map(value).collect()
     }

@@ -1,5 +1,6 @@
 //! The cases that a device passes before it is trusted.
 
+use super::kernels::maps;
 use super::random::{Distribution, Random};
 use super::{Case, names};
 use crate::{Conv, Device, Error, Groups, Kernel, Map, Method, Planes, Result, Update, Window};
@@ -12,14 +13,25 @@ pub fn quick_cases() -> impl Iterator<Item = Case> {
 /// Many cases of the kernel with one of the [`names`], including those that random choice would
 /// miss.
 pub fn thorough_cases(name: &str) -> impl Iterator<Item = Case> {
-    // These two are many functions in one.
-    let count = if matches!(name, "map" | "update") { 80 } else { 20 };
+    // It is many functions in one.
+    let count = if name == "update" { 80 } else { 20 };
     let chosen = large_kernels()
         .chain(tiled_kernels())
         .chain(rare_kernels())
         .filter(move |kernel| kernel.name() == name);
     let random = (0..count).filter_map(move |seed| Case::named(name, seed));
-    random.chain(chosen.zip(0..).map(|(kernel, seed)| Case::of(kernel, seed)))
+    let functions = function_kernels().filter(move |kernel| kernel.name() == name);
+    random
+        .chain(chosen.zip(0..).map(|(kernel, seed)| Case::of(kernel, seed)))
+        .chain(functions.zip(0..).map(|(kernel, seed)| Case::mixed(kernel, seed)))
+}
+
+/// Every function, in each kernel that can compute it.
+fn function_kernels() -> impl Iterator<Item = Kernel> {
+    maps(&mut Random::new(0, 0)).into_iter().flat_map(|map| {
+        let broadcast = Kernel::Broadcast { map, a: vec![61, 1], b: vec![1, 50] };
+        [Kernel::Map { map, len: 6007 }].into_iter().chain(map.is_binary().then_some(broadcast))
+    })
 }
 
 /// Shapes for which a GPU cuts a channel into many parts, and a narrow one takes its wide tiles.
@@ -133,6 +145,6 @@ mod tests {
                 _ => false,
             };
         }
-        assert_eq!((maps.len(), methods.len()), (17, 5));
+        assert_eq!((maps.len(), methods.len()), (45, 5));
     }
 }

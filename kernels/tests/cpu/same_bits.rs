@@ -3,8 +3,10 @@ use std::sync::LazyLock;
 
 use proptest::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use replicheck_kernels::verify::Case;
-use replicheck_kernels::{Conv, Device, Groups, Kernel, Map, Method, Planes, Pool, Update, Window};
+use replicheck_kernels::verify::{self, Case};
+use replicheck_kernels::{
+    Conv, Device, Groups, Kernel, Lookup, Map, Method, Part, Planes, Pool, Update, Window,
+};
 
 use crate::seeded;
 
@@ -81,9 +83,26 @@ proptest! {
     }
 
     #[test]
+    fn convolutions_that_are_matrix_products(
+        conv in convs(1..4, 1..70),
+        size in prop_oneof![Just(1), 30..140_usize],
+        pass in 0..3_usize,
+        seed: u64,
+    ) {
+        let window = Window { input: [1, size], ..Window::POINT };
+        check(&Case::of(passes(Conv { window, ..conv })[pass].clone(), seed));
+    }
+
+    #[test]
     fn convolutions_of_narrow_groups(conv in convs(2..40, 1..5), pass in 0..3_usize, seed: u64) {
         check(&Case::of(passes(conv)[pass].clone(), seed));
     }
+}
+
+#[test]
+fn every_function_on_values_of_every_kind() {
+    let cases = verify::thorough_cases("map").chain(verify::thorough_cases("broadcast"));
+    cases.for_each(|case| check(&case));
 }
 
 #[test]
@@ -98,6 +117,12 @@ fn convolutions_of_several_panels_blocks_and_leaves() {
         (2, 9 * 17, 9, 9, square(5, 3, 1, 1)),
         (1100, 5, 67, 1, Window::POINT),
         (2, 4500, 33, 1, Window::POINT),
+        (30, 270, 203, 1, Window::POINT),
+        (2100, 3, 2, 1, Window::POINT),
+        (3, 7, 13, 1, square(47, 1, 1, 0)),
+        (19, 10, 26, 2, square(9, 1, 1, 0)),
+        (1, 3 * 65, 3 * 20, 3, Window { input: [1, 300], ..Window::POINT }),
+        (2, 17, 17, 17, square(75, 3, 2, 1)),
     ];
     for (seed, (samples, inputs, outputs, groups, window)) in (0..).zip(shapes) {
         for kernel in passes(Conv { samples, inputs, outputs, groups, window }) {
@@ -137,7 +162,25 @@ fn elements_that_are_shared_among_threads() {
     let (len, pool) = (200_003, Pool { planes: 45, window: square(41, 3, 2, 1) });
     let method = Method::Momentum { momentum: 0.9, gain: 1.0, nesterov: true };
     let update = Update { rate: 0.1, weight_decay: 0.01, shrink: 1.0, method };
+    let lookup = Lookup { batches: 3, outer: 2, size: 301, count: 450, inner: 77 };
+    let copy = |shape: &[usize], strides: &[usize]| Kernel::Copy {
+        shape: shape.into(),
+        strides: strides.into(),
+        offset: 3,
+        len,
+    };
+    let row = Window { input: [1, 999], kernel: [1, 999], ..Window::POINT };
     let kernels = [
+        Kernel::Broadcast { map: Map::Divide, a: vec![7, 150, 191], b: vec![7, 1, 191] },
+        Kernel::Broadcast { map: Map::Subtract, a: vec![70, 1], b: vec![1, 2901] },
+        copy(&[2, 333, 300], &[100_000, 1, 333]),
+        copy(&[30, 100, 66], &[66, 2000, 1]),
+        Kernel::Join { rows: 700, parts: vec![Part::Input(201), Part::Zeros(3), Part::Input(9)] },
+        Kernel::Take(lookup),
+        Kernel::TakeBackward(lookup),
+        Kernel::Softmax { rows: 1001, size: 65, empty_rows_zero: true },
+        Kernel::SoftmaxBackward { rows: 41, size: 2050 },
+        Kernel::MaxPool(Pool { planes: 101, window: row }),
         Kernel::Map { map: Map::SiluBackward, len },
         Kernel::Update { update, len },
         Kernel::Gather {

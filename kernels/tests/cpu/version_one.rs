@@ -1,7 +1,7 @@
 //! Digests that version 1 of the arithmetic gives on every platform. They come from a second
 //! implementation, written in NumPy from `docs/numerics.md`, and never change.
 
-use replicheck_kernels::{Conv, Device, Groups, Kernel, Tensor, Window};
+use replicheck_kernels::{Conv, Device, Groups, Kernel, Lookup, Map, Tensor, Window};
 
 /// Values with full mantissas, other ones for each `salt`.
 fn values(salt: u32, len: usize) -> Tensor {
@@ -95,4 +95,43 @@ fn cross_entropy_of_many_classes() {
     let kernel = Kernel::CrossEntropy { samples: 3, classes: 1100 };
     let [losses, _, gradient] = run(kernel, &[&values(0, 3300), &labels, &values(1, 3)]);
     assert_eq!(digests([losses, gradient]), [0x18ed_f0eb_a32f_ba98, 0x6172_b83c_9af5_f3b7]);
+}
+
+#[test]
+fn elementary_functions_of_small_and_large_numbers() {
+    let scaled = |scale| values(0, 3000).map(Map::Scale(scale)).unwrap();
+    let x = Device::portable().concat(&[1e-39, 1e-3, 1.0, 5.0, 1e7, 1e37].map(scaled)).unwrap();
+    for (map, digest) in [
+        (Map::Log, 0x1dd7_f235_3610_a9fb),
+        (Map::Log1p, 0xcb11_53f6_80de_0c4b),
+        (Map::Tanh, 0xdab5_409a_0138_3a85),
+        (Map::Erf, 0xf654_859d_1cb1_0c3b),
+        (Map::Gelu, 0xc089_e7b8_3cdf_aba4),
+        (Map::GeluTanh, 0x6bef_7f98_a543_2dd4),
+        (Map::Sin, 0x0cc7_fcfd_d0d9_e4c4),
+        (Map::Cos, 0x3a38_d0db_291b_7c0c),
+        (Map::ErfBackward, 0xf0d0_049f_b70e_40c9),
+        (Map::GeluBackward, 0x2572_0a83_8c88_c11a),
+        (Map::GeluTanhBackward, 0x7b93_6810_3f78_e6e4),
+    ] {
+        let y = if map.is_binary() { values(1, x.len()).zip(map, &x) } else { x.map(map) };
+        assert_eq!(y.unwrap().digest().unwrap(), digest, "{map:?}");
+    }
+}
+
+#[test]
+fn softmax_of_long_rows() {
+    let (rows, size) = (3, 2100);
+    let [y] = run(Kernel::Softmax { rows, size, empty_rows_zero: false }, &[&values(0, 6300)]);
+    let [dx] = run(Kernel::SoftmaxBackward { rows, size }, &[&values(1, 6300), &y]);
+    assert_eq!(digests([y, dx]), [0x0608_3b94_1d8a_095f, 0x2947_a369_1b8c_b07c]);
+}
+
+#[test]
+fn a_lookups_gradient_with_repeated_indices() {
+    let indices = Vec::from_iter((0..100).map(|place| (place * place % 7) as f32));
+    let indices = Device::portable().upload(&indices).unwrap();
+    let lookup = Lookup { batches: 1, outer: 1, size: 7, count: 100, inner: 5 };
+    let dx = run(Kernel::TakeBackward(lookup), &[&values(0, 500), &indices]);
+    assert_eq!(digests(dx), [0xcdf9_28ae_cd65_9d3e]);
 }

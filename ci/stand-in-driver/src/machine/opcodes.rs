@@ -69,6 +69,16 @@ fn split(mut operands: Operands) {
     operands.set(1, |lane| (wholes[lane] >> 32) as u32);
 }
 
+/// `bfi result, field, into, start, len`.
+fn insert_bits(mut operands: Operands) {
+    let [field, into, start, len] = [1, 2, 3, 4].map(|operand| operands.get::<u32>(operand));
+    operands.set(0, |lane| {
+        let (start, len) = (start[lane] & 0xff, len[lane] & 0xff);
+        let mask = (!u32::MAX.unbounded_shl(len)).unbounded_shl(start);
+        into[lane] & !mask | field[lane].unbounded_shl(start) & mask
+    });
+}
+
 /// Nearly all the time goes here, and without the instruction each lane would be a call.
 fn fused(operands: Operands) {
     #[cfg(target_arch = "x86_64")]
@@ -105,6 +115,7 @@ fn float(opcode: &str) -> Option<fn(Operands)> {
         "cvt.rn.f16.f32" => |o| o.one(|a: f32| f16::from_f32(a).to_bits()),
         "cvt.rn.f32.s32" => |o| o.one(|a: i32| a as f32),
         "cvt.rn.f32.u32" => |o| o.one(|a: u32| a as f32),
+        "cvt.rmi.f32.f32" => |o| o.one(f32::floor),
         "cvt.rzi.u32.f32" => |o| o.one(|a: f32| a as u32),
         _ => return None,
     })
@@ -120,6 +131,7 @@ fn integer(opcode: &str) -> Option<fn(Operands)> {
         }
         "selp.b64" | "selp.f64" => |o| o.three(|a: u64, b, first: bool| if first { a } else { b }),
         "cvt.u64.u32" => |o| o.one(|a: u32| u64::from(a)),
+        "cvt.u32.u64" => |o| o.one(|a: u64| a as u32),
         "add.s32" => |o| o.two(u32::wrapping_add),
         "add.s64" => |o| o.two(u64::wrapping_add),
         "sub.s32" => |o| o.two(u32::wrapping_sub),
@@ -144,6 +156,7 @@ fn integer(opcode: &str) -> Option<fn(Operands)> {
         "xor.b32" => |o| o.two(|a: u32, b: u32| a ^ b),
         "xor.b64" => |o| o.two(|a: u64, b: u64| a ^ b),
         "not.b32" => |o| o.one(|a: u32| !a),
+        "bfi.b32" => insert_bits,
         "and.pred" => |o| o.two(|a: bool, b: bool| a & b),
         "or.pred" => |o| o.two(|a: bool, b: bool| a | b),
         "xor.pred" => |o| o.two(|a: bool, b: bool| a ^ b),
@@ -155,7 +168,7 @@ fn integer(opcode: &str) -> Option<fn(Operands)> {
 fn comparison(opcode: &str) -> Option<fn(Operands)> {
     Some(match opcode.strip_prefix("setp.")? {
         "eq.s16" => |o| o.two(|a: u16, b: u16| a == b),
-        "eq.s32" => |o| o.two(|a: u32, b: u32| a == b),
+        "eq.s32" | "eq.b32" => |o| o.two(|a: u32, b: u32| a == b),
         "ne.s32" | "ne.u32" => |o| o.two(|a: u32, b: u32| a != b),
         "eq.s64" => |o| o.two(|a: u64, b: u64| a == b),
         "ne.s64" => |o| o.two(|a: u64, b: u64| a != b),
@@ -171,8 +184,12 @@ fn comparison(opcode: &str) -> Option<fn(Operands)> {
         "le.f32" => |o| o.two(|a: f32, b: f32| a <= b),
         "leu.f32" => |o| o.two(|a: f32, b: f32| a <= b || a.is_nan() || b.is_nan()),
         "gt.f32" => |o| o.two(|a: f32, b: f32| a > b),
+        "gtu.f32" => |o| o.two(|a: f32, b: f32| a > b || a.is_nan() || b.is_nan()),
+        "ge.f32" => |o| o.two(|a: f32, b: f32| a >= b),
+        "geu.f32" => |o| o.two(|a: f32, b: f32| a >= b || a.is_nan() || b.is_nan()),
         "nan.f32" => |o| o.two(|a: f32, b: f32| a.is_nan() || b.is_nan()),
         "num.f32" => |o| o.two(|a: f32, b: f32| !a.is_nan() && !b.is_nan()),
+        "lt.f64" => |o| o.two(|a: f64, b: f64| a < b),
         "le.f64" => |o| o.two(|a: f64, b: f64| a <= b),
         "nan.f64" => |o| o.two(|a: f64, b: f64| a.is_nan() || b.is_nan()),
         _ => return None,
