@@ -21,7 +21,7 @@ pub struct Engine {
     #[arg(long, value_name = "WHAT")]
     against: Option<Reference>,
 
-    /// The interpreter that has the framework [default: python3]
+    /// The interpreter that has the framework [default: that of the wheel's environment, or python3]
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
 

@@ -21,6 +21,10 @@ pub struct Output {
     #[arg(long)]
     json: bool,
 
+    /// Write that object to a file
+    #[arg(long, value_name = "FILE", value_parser = output_path(report::check_json_path))]
+    json_file: Option<PathBuf>,
+
     /// Write a self-contained page
     #[arg(long, value_name = "FILE", value_parser = output_path(report::check_html_path))]
     html: Option<PathBuf>,
@@ -28,6 +32,10 @@ pub struct Output {
     /// Write JUnit XML, for CI
     #[arg(long, value_name = "FILE", value_parser = output_path(report::check_junit_path))]
     junit: Option<PathBuf>,
+
+    /// Write a summary in Markdown, for a CI job's page or a pull request
+    #[arg(long, value_name = "FILE", value_parser = output_path(report::check_markdown_path))]
+    markdown: Option<PathBuf>,
 
     /// Show everything: each check that passed, and each tensor that differs
     #[arg(short, long)]
@@ -53,6 +61,11 @@ impl Output {
         self.html.is_some()
     }
 
+    /// Whether standard output is for a program.
+    pub fn wants_json(&self) -> bool {
+        self.json
+    }
+
     /// Shows a command's outcome in every form asked for, and gives its exit code.
     pub fn emit(&self, outcome: Result<Report>) -> ExitCode {
         let failure = outcome.as_ref().err().map(fail);
@@ -65,7 +78,10 @@ impl Output {
         // If one file cannot be written, the other forms still are.
         let html = self.html.iter().map(|path| report.write_html(path));
         let junit = self.junit.iter().map(|path| report.write_junit(path));
-        let unwritten: Vec<Error> = html.chain(junit).filter_map(Result::err).collect();
+        let markdown = self.markdown.iter().map(|path| report.write_markdown(path));
+        let json = self.json_file.iter().map(|path| report.write_json(path));
+        let written = html.chain(junit).chain(markdown).chain(json);
+        let unwritten: Vec<Error> = written.filter_map(Result::err).collect();
         let unprinted = print(&text);
         let unwritten = unwritten.iter().map(fail).reduce(|first, _| first);
         unprinted.or(unwritten).unwrap_or(report.exit_status().into())

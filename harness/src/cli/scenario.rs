@@ -4,11 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use replicheck::runner::{self, RunOptions, Setting, Shard, Snapshots};
+use replicheck::report::printable;
+use replicheck::runner::{self, Listed, RunOptions, Setting, Shard, Snapshots};
+use serde_json::json;
 
 use super::engine::Engine;
 use super::interrupt;
-use super::output::Output;
+use super::output::{self, Output};
 use super::progress::Bar;
 
 const EXAMPLES: &str = "\
@@ -30,6 +32,10 @@ pub struct Arguments {
     /// Files or folders. A bare name that is not in this folder is looked up in scenarios/
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+
+    /// Print the files that would run, and run none
+    #[arg(long, conflicts_with_all = ["update", "dump", "json_file", "html", "junit", "markdown"])]
+    list: bool,
 
     /// Replace the scenario's seed; implies --no-snapshot
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
@@ -88,7 +94,25 @@ impl Command {
             (_, true) => Snapshots::Ignore,
             _ => Snapshots::Check,
         };
+        if arguments.list {
+            return Ok(show_list(runner::list(&arguments.paths, &options), &arguments.output));
+        }
         let outcome = runner::run(&arguments.paths, &options, &Bar::steps());
         Ok(arguments.output.emit(outcome))
     }
+}
+
+fn show_list(outcome: replicheck::Result<Listed>, output: &Output) -> ExitCode {
+    let Listed { files, orphans, .. } = match outcome {
+        Ok(listed) => listed,
+        Err(error) => return output.emit(Err(error)),
+    };
+    let paths = files.iter().map(|path| path.to_string_lossy());
+    let text = if output.wants_json() {
+        let files = Vec::from_iter(paths);
+        format!("{:#}\n", json!({"format": 1, "passed": true, "files": files, "orphans": orphans}))
+    } else {
+        paths.map(|path| printable(&path) + "\n").collect()
+    };
+    output::print(&text).unwrap_or(ExitCode::SUCCESS)
 }

@@ -7,13 +7,12 @@ use std::time::Duration;
 use rayon::prelude::*;
 use serde_json::json;
 
+use super::python::default_python;
 use crate::Result;
 use crate::report::Listing;
 use crate::support::process::{Scratch, Tree};
 
 const FRAMEWORKS: [&str; 2] = ["torch", "mxnet"];
-
-pub(crate) const DEFAULT_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
 /// A first import from a network file system can be this slow.
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -44,7 +43,7 @@ fn ask(python: &Path, framework: &str) -> Result<[Option<String>; 2]> {
 
 /// An interpreter that cannot be run is an error only if it was `given`.
 pub(super) fn listing(given: Option<&Path>) -> Result<Listing> {
-    let python = given.unwrap_or(Path::new(DEFAULT_PYTHON));
+    let python = &given.map_or_else(default_python, Path::to_owned);
     let row = |framework: &str| {
         let [version, problem] = match ask(python, framework) {
             Err(error) if given.is_none() => [None, Some(error.to_string())],

@@ -6,9 +6,10 @@ mod doctor;
 mod frameworks;
 mod gpus;
 mod machine;
+mod python;
 mod speed;
 
 pub use choice::DeviceChoice;
 pub use doctor::{DoctorOptions, doctor};
-pub(crate) use frameworks::DEFAULT_PYTHON;
 pub(crate) use machine::{Hardware, Machine};
+pub(crate) use python::default_python;

@@ -17,7 +17,8 @@ pub struct EngineOptions {
     pub framework: Option<Framework>,
     /// What runs as well, and is compared at every step.
     pub against: Option<Against>,
-    /// The interpreter that has the framework. By default it is `python3`.
+    /// The interpreter that has the framework. By default it is that of the environment into which
+    /// the wheel was installed, or else `python3`.
     pub python: Option<PathBuf>,
     /// torchrun's own options, such as those of a rendezvous of several machines.
     pub torchrun: Vec<String>,

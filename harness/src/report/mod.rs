@@ -1,4 +1,4 @@
-//! One model of what a command found, and its forms: terminal text, JSON, JUnit and HTML.
+//! One model of what a command found, and its forms: terminal text, JSON, JUnit, HTML and Markdown.
 
 mod allow;
 pub mod data;
@@ -7,6 +7,7 @@ mod html;
 mod json;
 mod junit;
 mod manual;
+mod markdown;
 mod model;
 mod terminal;
 mod words;
@@ -170,6 +171,19 @@ impl Report {
         atomic::write(path.as_ref(), |out| out.write_all(xml.as_bytes()))
     }
 
+    /// Writes a summary in Markdown, atomically. It replaces only an earlier summary.
+    pub fn write_markdown(&self, path: impl AsRef<Path>) -> Result<()> {
+        check_markdown_path(path.as_ref())?;
+        let page = markdown::render(&self.0);
+        atomic::write(path.as_ref(), |out| out.write_all(page.as_bytes()))
+    }
+
+    /// Writes [`Self::to_json`], atomically. It replaces only an earlier JSON report.
+    pub fn write_json(&self, path: impl AsRef<Path>) -> Result<()> {
+        check_json_path(path.as_ref())?;
+        atomic::write(path.as_ref(), |out| out.write_all(self.to_json().as_bytes()))
+    }
+
     /// One JSON object.
     pub fn to_json(&self) -> String {
         format!("{:#}\n", json::render(&self.0))
@@ -190,6 +204,20 @@ pub fn check_junit_path(path: &Path) -> Result<()> {
     })
 }
 
+/// Fails if `path` is an existing file that is not an earlier Markdown report.
+pub fn check_markdown_path(path: &Path) -> Result<()> {
+    atomic::check_replaceable(path, "a Markdown report of replicheck", |text| {
+        text.starts_with(markdown::MARK)
+    })
+}
+
+/// Fails if `path` is an existing file that is not an earlier JSON report.
+pub fn check_json_path(path: &Path) -> Result<()> {
+    atomic::check_replaceable(path, "a JSON report of replicheck", |text| {
+        text.split_whitespace().take(4).eq(["{", "\"format\":", "1,", "\"passed\":"])
+    })
+}
+
 impl From<Error> for Report {
     fn from(error: Error) -> Self {
         Self(Body::Failure(error))
@@ -198,6 +226,6 @@ impl From<Error> for Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        anstream::adapter::strip_str(&self.to_terminal(false, terminal::WIDTH)).fmt(formatter)
+        formatter.write_str(&terminal::plain(&self.0))
     }
 }

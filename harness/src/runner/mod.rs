@@ -14,6 +14,7 @@ mod bundled;
 mod discovery;
 mod dump;
 mod file;
+mod list;
 mod options;
 mod run;
 mod starter;
@@ -23,6 +24,7 @@ mod testing;
 pub use crate::engine::{Against, EngineOptions, Framework};
 pub use crate::scenario::{Setting, schema};
 pub use bundled::Bundled;
+pub use list::{Listed, list};
 pub use options::{RunOptions, Shard, Snapshots};
 pub use run::run;
 #[cfg(feature = "test-main")]

@@ -1,4 +1,4 @@
-//! The terminal, JUnit and HTML forms of a report.
+//! The terminal, JUnit, HTML and Markdown forms of a report.
 
 use serde_json::json;
 
@@ -109,6 +109,19 @@ fn junit_has_a_case_for_each_check() {
     let failure = root.descendants().find(|node| node.has_tag_name("failure")).unwrap();
     assert_eq!(failure.attribute("type"), Some("optimizer-not-restored"));
     assert!(failure.text().unwrap().contains("optimizer.load_state_dict"));
+}
+
+#[test]
+fn markdown_has_the_result_and_then_the_text() {
+    let folder = lost_optimizer();
+    assert_eq!(folder.run("scenario lost.toml --markdown out/r.md", &[]).status.code(), Some(1));
+    let page = folder.read("out/r.md");
+    let start = "<!-- replicheck report -->\n## replicheck: 1 scenario failed\n\n\
+        - **failed**: `lost`, found `optimizer-not-restored`\n\n```text\nFAIL lost";
+    assert!(page.starts_with(start) && page.contains("optimizer.load_state_dict"), "{page}");
+
+    assert_eq!(folder.run("diff absent absent --markdown out/r.md", &[]).status.code(), Some(2));
+    assert!(folder.read("out/r.md").contains("## replicheck: error\n\n\n```text\nerror: absent"));
 }
 
 #[test]

@@ -17,10 +17,18 @@ fn a_report_replaces_only_a_report_of_its_kind() {
     }
     assert_eq!(fs::read_to_string(folder.path("a.toml")).unwrap(), scenario);
 
-    folder.write("r.html", "");
-    for _ in 0..2 {
-        folder.run("scenario a.toml --no-snapshot --html r.html --junit r.xml").ends(0, &[]);
+    folder.write("notes.md", "## replicheck: what we found\n");
+    folder.write("model.json", r#"{ "format": 1, "inputs": [] }"#);
+    for command in ["--markdown notes.md", "--markdown b.toml", "--json-file model.json"] {
+        folder.run(&format!("scenario a.toml {command}")).ends(2, &["not overwritten"]);
     }
+
+    folder.write("r.html", "");
+    let forms = "--html r.html --junit r.xml --markdown r.md --json-file r.json";
+    for _ in 0..2 {
+        folder.run(&format!("scenario a.toml --no-snapshot {forms}")).ends(0, &[]);
+    }
+    assert_eq!(folder.read("r.json"), folder.run("scenario a.toml --no-snapshot --json").text);
     folder.run("scenario a.toml --no-snapshot --junit r.html").ends(2, &["not a JUnit report"]);
 }
 

@@ -3,14 +3,13 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::Framework;
 use super::sources::SOURCES;
 use super::wire::Frame;
-use crate::devices::{DEFAULT_PYTHON, DeviceChoice};
+use crate::devices::{DeviceChoice, default_python};
 use crate::engine::EngineOptions;
 use crate::support::process::{Scratch, Tree, WaitResult};
 use crate::{Error, Result};
@@ -38,7 +37,7 @@ pub struct Workers {
 impl Workers {
     pub fn start(framework: Framework, options: &EngineOptions, processes: usize) -> Result<Self> {
         let (name, timeout) = (framework.name(), options.timeout.unwrap_or(DEFAULT_TIMEOUT));
-        let python = options.python.as_deref().unwrap_or(Path::new(DEFAULT_PYTHON));
+        let python = &options.python.clone().unwrap_or_else(default_python);
         let (scratch, listener) = (Scratch::new()?, Listener::open().map_err(cannot_listen)?);
         let mut command = Command::new(python);
         command.arg(scratch.unpack("python", SOURCES)?).arg(name);

@@ -28,10 +28,24 @@ pub fn render(body: &Body, verbose: bool, width: usize) -> String {
     screen.text
 }
 
+/// The short report, without colours.
+pub fn plain(body: &Body) -> String {
+    anstream::adapter::strip_str(&render(body, false, WIDTH)).to_string()
+}
+
 /// One check in full, without colours.
 pub fn plain_check(check: &Check) -> String {
+    without_colours(|screen| screen.check(check, true))
+}
+
+/// One scenario in full, without colours.
+pub fn plain_scenario(scenario: &ScenarioResult) -> String {
+    without_colours(|screen| screen.scenario(scenario))
+}
+
+fn without_colours(draw: impl FnOnce(&mut Screen)) -> String {
     let mut screen = Screen::new(false, WIDTH);
-    screen.check(check, true);
+    draw(&mut screen);
     anstream::adapter::strip_str(&screen.text).to_string()
 }
 
