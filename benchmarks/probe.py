@@ -1,6 +1,7 @@
 """What `replicheck check` costs a training script. It needs Linux, and PyTorch in this Python.
 
 - The probe's share of a step, and `check --skip crash` against the plain run, on a transformer.
+- The share of a snapshot's exact digests, on the same.
 - The runs that `crash` adds, and memory and time at ten times the steps, on a tiny model.
 """
 
@@ -9,6 +10,7 @@ from __future__ import annotations
 import argparse
 import json
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -49,6 +51,19 @@ def measure(launcher: list[str], *settings: str) -> Measurement:
     return Measurement(seconds, peak / 1024, lines.count({}), next(filter(None, lines)))
 
 
+def step_with_exact_digests(replicheck: str, *settings: str) -> float:
+    """A step's CPU time in a run for a snapshot."""
+    with tempfile.TemporaryDirectory() as folder:
+        scenario = Path(folder, "exact.toml")
+        command = shlex.join(
+            [sys.executable, str(Path(SCRIPT).resolve()), "{out}", "log", *settings]
+        )
+        scenario.write_text(f"[script]\ncommand = {json.dumps(command)}\n")
+        words = [replicheck, "scenario", str(scenario), "--no-snapshot"]
+        subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+        return float(json.loads(Path(folder, "log").read_text().splitlines()[-1])["step"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("replicheck")
@@ -68,6 +83,8 @@ def main() -> None:
         f"a step in CPU time: {before * 1e3:.1f} ms, with the probe {after * 1e3:.1f} ms, "
         f"{after / before - 1:+.1%}"
     )
+    exact = step_with_exact_digests(args.replicheck, *settings)
+    print(f"with a snapshot's exact digests {exact * 1e3:.1f} ms, {exact / before - 1:+.1%}")
     print(
         f"{4 * quarter} steps: {plain.seconds:.1f} s, check --skip crash {checked.seconds:.1f} s "
         f"in {checked.runs} runs, {checked.seconds / plain.seconds:.2f} times"

@@ -23,6 +23,7 @@ pub mod resume;
 pub mod runner;
 mod scenario;
 mod script;
+mod script_scenario;
 mod state;
 mod support;
 

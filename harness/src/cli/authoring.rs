@@ -1,10 +1,10 @@
 //! The commands that help to write scenarios and command lines: `new`, `schema` and `completions`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use replicheck::report::printable;
-use replicheck::runner::{self, Bundled};
+use replicheck::runner::{self, Bundled, ScriptStarter};
 
 use super::output;
 
@@ -19,6 +19,10 @@ pub enum Command {
         /// The bundled scenario to copy, with its data and its snapshot
         #[arg(long, value_name = "NAME", default_value = "starter")]
         from: String,
+
+        /// Write a scenario that runs this training command, in the new file's folder
+        #[arg(long, value_name = "COMMAND", conflicts_with = "from")]
+        script: Option<String>,
     },
     /// Print the JSON Schema of scenario files, for an editor's completion
     #[command(
@@ -37,8 +41,19 @@ impl Command {
     /// `program` describes the whole command line, for the completions.
     pub fn run(self, mut program: clap::Command) -> replicheck::Result<ExitCode> {
         let text = match self {
-            Self::New { path, from } => {
-                new(Bundled::named(&from)?, path.as_deref().unwrap_or(Path::new("")))?
+            Self::New { path, script: Some(command), .. } => {
+                let starter = ScriptStarter::new(&command)?;
+                match file(path, "training") {
+                    Some(path) => starter.write(&path).map(|()| written(&[path], true))?,
+                    None => starter.text().into(),
+                }
+            }
+            Self::New { path, from, .. } => {
+                let bundled = Bundled::named(&from)?;
+                match file(path, bundled.name()) {
+                    Some(path) => written(&bundled.write(path)?, bundled.has_script()),
+                    None => bundled.text().into(),
+                }
             }
             Self::Schema => runner::schema(),
             Self::Completions { shell } => {
@@ -51,23 +66,28 @@ impl Command {
     }
 }
 
-fn new(bundled: Bundled, path: &Path) -> replicheck::Result<String> {
-    let path = match path.to_string_lossy() {
-        text if text == "-" => return Ok(bundled.text().into()),
+/// The file that `path` means. `None` is standard output.
+fn file(path: Option<PathBuf>, name: &str) -> Option<PathBuf> {
+    let path = path.unwrap_or_default();
+    match path.to_string_lossy() {
+        text if text == "-" => None,
         text if text.is_empty() || text.ends_with(std::path::is_separator) || path.is_dir() => {
-            path.join(format!("{}.toml", bundled.name()))
+            Some(path.join(format!("{name}.toml")))
         }
-        _ if path.extension().is_none() => path.with_extension("toml"),
-        _ => path.to_owned(),
+        _ if path.extension().is_none() => Some(path.with_extension("toml")),
+        _ => Some(path.clone()),
+    }
+}
+
+/// The first of `paths` is the scenario.
+fn written(paths: &[PathBuf], needs_snapshot: bool) -> String {
+    let lines = paths.iter().map(|path| format!("wrote {}\n", path.display()));
+    let scenario = paths[0].to_string_lossy();
+    let command =
+        format!("replicheck scenario {}", shlex::try_quote(&scenario).unwrap_or_default());
+    let next = match needs_snapshot {
+        true => format!("Run it, and write its snapshot, with: {command} --update\n"),
+        false => format!("Run it with: {command}\n"),
     };
-    let written: String = bundled
-        .write(&path)?
-        .iter()
-        .map(|path| format!("wrote {}\n", printable(&path.to_string_lossy())))
-        .collect();
-    let word = path.to_string_lossy();
-    Ok(format!(
-        "{written}Run it with: replicheck scenario {}\n",
-        printable(&shlex::try_quote(&word).unwrap_or_default())
-    ))
+    printable(&lines.chain([next]).collect::<String>())
 }

@@ -6,6 +6,7 @@ mod engine;
 mod explain;
 mod files;
 mod interrupt;
+mod join;
 mod output;
 mod progress;
 mod scenario;
@@ -43,6 +44,8 @@ enum Command {
     #[command(flatten)]
     Script(script::Command),
     #[command(flatten)]
+    Join(join::Command),
+    #[command(flatten)]
     Doctor(doctor::Command),
     #[command(flatten)]
     Explain(explain::Command),
@@ -55,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Scenario(command) => command.run(),
         Command::Files(command) => command.run(),
         Command::Script(command) => command.run(),
+        Command::Join(command) => command.run(),
         Command::Doctor(command) => command.run(),
         Command::Explain(command) => command.run(),
         Command::Authoring(command) => command.run(Arguments::command()),

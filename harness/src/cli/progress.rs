@@ -1,9 +1,12 @@
 //! A progress bar on standard error, where that is a terminal.
 
+use std::io::{self, Write};
+use std::path::Path;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use replicheck::Progress;
+use replicheck::report::printable;
 
 /// Clears itself when dropped.
 pub struct Bar(ProgressBar);
@@ -23,6 +26,11 @@ impl Bar {
         Self::counting("{bytes}/{total_bytes}, {eta} left")
     }
 
+    /// It shows only the commands that are run.
+    pub fn hidden() -> Self {
+        Self(ProgressBar::hidden())
+    }
+
     fn counting(count: &str) -> Self {
         let style = ProgressStyle::with_template(&format!("{{bar:40}} {count}"));
         let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
@@ -37,6 +45,11 @@ impl Progress for Bar {
 
     fn describe(&self, activity: &str) {
         self.0.set_message(activity.to_owned());
+    }
+
+    fn announce(&self, command: &str, folder: &Path) {
+        let line = printable(&format!("running in {}: {command}", folder.display()));
+        let _ = self.0.suspend(|| writeln!(io::stderr(), "{line}"));
     }
 
     fn advance(&self, units: u64) {

@@ -22,7 +22,7 @@ Examples:
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Run scenario files, or folders of them
+    /// Run scenario files, or folders of them. One with a script runs the command that it names
     #[command(after_help = EXAMPLES)]
     Scenario(Box<Arguments>),
 }
@@ -57,6 +57,10 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
 
+    /// For a script that runs on several machines: a folder that they all have at this path
+    #[arg(long, value_name = "DIR")]
+    shared: Option<PathBuf>,
+
     /// Write the snapshots of the scenarios that pass, on the CPU unless --device is given
     #[arg(long, help_heading = "Snapshots", conflicts_with_all = ["no_snapshot", "seed", "settings", "allow"])]
     update: bool,
@@ -87,6 +91,7 @@ impl Command {
         options.shard = arguments.shard;
         options.threads = arguments.threads;
         options.dump = arguments.dump;
+        options.shared = arguments.shared;
         options.snapshot_folder = arguments.snapshots;
         options.charts = arguments.output.wants_page();
         options.snapshots = match (arguments.update, arguments.no_snapshot) {

@@ -84,6 +84,10 @@ pub struct Script {
     #[arg(long, value_name = "DIR", num_args = 0..=1)]
     keep: Option<Option<PathBuf>>,
 
+    /// For a command that runs on several machines: a folder that they all have at this path
+    #[arg(long, value_name = "DIR")]
+    shared: Option<PathBuf>,
+
     /// Also fail where the runs differ only by the order in which gradients were added up
     #[arg(long)]
     exact: bool,
@@ -127,6 +131,7 @@ impl Script {
         options.timeout = self.timeout;
         options.keep = self.keep.clone().map(|folder| folder.unwrap_or_else(unused_folder));
         options.exact = self.exact;
+        options.shared = self.shared.clone();
         options
     }
 }
@@ -147,7 +152,7 @@ fn save(text: &str) -> Result<StopAfter, &'static str> {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let mut units = [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)].into_iter();
     let seconds =
         units.find_map(|(unit, size)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * size));

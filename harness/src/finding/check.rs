@@ -58,6 +58,8 @@ pub(crate) enum CheckKind {
     Against,
     /// An entry with `fails = "text"` that did not fail as it should.
     Fails,
+    /// A check of a script.
+    Check,
 }
 
 impl CheckKind {
@@ -69,6 +71,7 @@ impl CheckKind {
             Self::Snapshot => "snapshot",
             Self::Against => "against",
             Self::Fails => "fails",
+            Self::Check => "check",
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::finding::{Cause, Check, Finding};
 const FAILING_REMARKS: [Cause; 3] = [Cause::NON_FINITE, Cause::LOSS_WEIGHTING, Cause::UNEXPLAINED];
 
 /// Marks `causes` as allowed in a failed check, and passes it if nothing else is wrong.
-pub(super) fn allow(check: &mut Check, causes: &[Cause]) {
+pub(crate) fn allow(check: &mut Check, causes: &[Cause]) {
     let Some(worst_passing) = check.worst_passing.filter(|_| !check.passed) else { return };
     let finding = &mut check.finding;
     let named = finding.causes.iter().chain(&finding.remarks).map(|one| one.cause);

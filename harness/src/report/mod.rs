@@ -13,6 +13,7 @@ mod terminal;
 mod words;
 
 pub use crate::support::text::printable;
+pub(crate) use allow::allow;
 pub use manual::{causes_page, explain};
 pub(crate) use model::{FrameworkRun, Listing, ScenarioResult};
 
@@ -98,8 +99,13 @@ impl Report {
             },
             Body::Run { scenarios, .. } => {
                 let errors = scenarios.iter().filter_map(|scenario| scenario.error.as_ref());
-                let passed = scenarios.iter().all(ScenarioResult::passed);
-                errors.map(of_error).min().unwrap_or(of_checks(passed))
+                let checks = scenarios.iter().flat_map(|scenario| &scenario.checks);
+                let of_failure = |check: &Check| match check.finding.verdict {
+                    Verdict::Inconclusive => exit_status::INCONCLUSIVE,
+                    _ => exit_status::FAILED,
+                };
+                let failures = checks.filter(|check| !check.passed).map(of_failure);
+                errors.map(of_error).min().or(failures.min()).unwrap_or(exit_status::PASSED)
             }
         }
     }

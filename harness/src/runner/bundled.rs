@@ -3,7 +3,7 @@
 use crate::support::text::did_you_mean;
 use crate::{Error, Result};
 
-/// Each file of the repository's `scenarios` folder, by its path in there.
+/// Each file of the repository's `scenarios` and `examples` folders, by its path in there.
 pub(super) const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
 
 /// A scenario that comes with replicheck.
@@ -37,6 +37,11 @@ impl Bundled {
     /// Its file's name, without `.toml`.
     pub fn name(self) -> &'static str {
         self.name
+    }
+
+    /// Whether it runs a training script, and so needs PyTorch.
+    pub fn has_script(self) -> bool {
+        self.text.contains("\n[script]\n")
     }
 
     /// Its file's text.

@@ -1,4 +1,4 @@
-//! One scenario file: its runs, and their snapshot.
+//! One scenario file with a `[model]`: its runs, and their snapshot.
 
 use rayon::prelude::*;
 
@@ -8,11 +8,11 @@ use crate::compare::Verdict;
 use crate::engine::{CrossCheck, Engines};
 use crate::finding::{Check, CheckKind};
 use crate::report::{FrameworkRun, ScenarioResult};
+use crate::scenario::Plan;
 use crate::scenario::sequence::{self, Extras};
 use crate::scenario::snapshot::{self, Record, Snapshot, StoredRun};
-use crate::scenario::{self, Plan};
 use crate::support::memory::available_memory;
-use crate::{Error, Progress, Result};
+use crate::{Progress, Result};
 
 /// Runs that need at most this much memory run in parallel.
 const MAX_SMALL_RUN_BYTES: u64 = 256 << 20;
@@ -21,7 +21,7 @@ const MAX_SMALL_RUN_BYTES: u64 = 256 << 20;
 type Recorded = (Record, StoredRun);
 
 /// A scenario file that has passed every check that needs no training.
-pub struct Prepared<'a> {
+pub struct PreparedModel<'a> {
     found: &'a ScenarioFile,
     options: &'a RunOptions,
     pub plans: Vec<Plan>,
@@ -29,30 +29,13 @@ pub struct Prepared<'a> {
     recorded: Option<Snapshot>,
 }
 
-impl<'a> Prepared<'a> {
-    pub fn new(found: &'a ScenarioFile, options: &'a RunOptions) -> Result<Self> {
-        let plans = scenario::read(&found.path, &options.settings)?;
+impl<'a> PreparedModel<'a> {
+    pub fn new(found: &'a ScenarioFile, options: &'a RunOptions, plans: Vec<Plan>) -> Result<Self> {
         plans.iter().try_for_each(sequence::preflight)?;
-        let has_snapshot = plans[0].has_snapshot && options.snapshots != Snapshots::Ignore;
-        if let Some(same_snapshot) = found.same_snapshot.as_ref().filter(|_| has_snapshot) {
-            return Err(Error::file(
-                &found.path,
-                format!(
-                    "it would share the snapshot {} with {}",
-                    found.snapshot.display(),
-                    same_snapshot.display()
-                ),
-            ));
-        }
-        let recorded = has_snapshot
-            .then(|| Snapshot::read(&found.snapshot, options.snapshots == Snapshots::Update))
-            .transpose()?;
-        Ok(Self { found, options, plans, recorded })
-    }
-
-    /// Training steps in all.
-    pub fn work(&self) -> u64 {
-        self.plans.iter().map(|plan| plan.work).sum()
+        let path = found.snapshot_in_use(plans[0].has_snapshot, options)?;
+        let recorded =
+            path.map(|path| Snapshot::read(path, options.snapshots == Snapshots::Update));
+        Ok(Self { found, options, plans, recorded: recorded.transpose()? })
     }
 
     pub fn is_small(&self, engines: &Engines) -> bool {
@@ -84,16 +67,7 @@ impl<'a> Prepared<'a> {
                 self.update(recorded, runs, &mut results)
             }
             Some(recorded) => self.check(recorded, &runs, &mut results),
-            None if !self.plans[0].has_snapshot
-                && self.found.same_snapshot.is_none()
-                && self.found.snapshot.exists() =>
-            {
-                results[0].notes.push(format!(
-                    "{} is an orphan: the scenario has `snapshot = false`",
-                    self.found.snapshot.display()
-                ));
-            }
-            None => {}
+            None => results[0].notes.extend(self.found.orphan_file(self.plans[0].has_snapshot)),
         }
         for check in
             results.iter_mut().flat_map(|result| &mut result.checks).filter(|check| !check.passed)
@@ -160,14 +134,8 @@ impl<'a> Prepared<'a> {
                 )
             });
         }
-        let orphans =
-            recorded.0.keys().filter(|label| self.plans.iter().all(|plan| plan.label != **label));
-        results[0].notes.extend(orphans.map(|label| {
-            format!(
-                "the snapshot's run `{}{label}` is an orphan: the matrix no longer gives it",
-                self.found.name
-            )
-        }));
+        let is_planned = |label: &str| self.plans.iter().any(|plan| plan.label == label);
+        results[0].notes.extend(self.found.orphan_runs(recorded.0.keys(), is_planned));
     }
 
     fn update(
@@ -176,23 +144,13 @@ impl<'a> Prepared<'a> {
         runs: Vec<Option<Recorded>>,
         results: &mut [ScenarioResult],
     ) {
-        let path = self.found.snapshot.display();
-        let runs = self
-            .plans
-            .iter()
-            .zip(runs)
-            .map(|(plan, run)| Some((plan.label.clone(), run?.1)))
-            .collect::<Option<_>>();
-        let Some(snapshot) =
-            runs.map(Snapshot).filter(|_| results.iter().all(ScenarioResult::passed))
-        else {
-            return results[0]
-                .notes
-                .push(format!("{path} was not updated, because the scenario does not pass"));
+        let runs = self.plans.iter().zip(runs);
+        let runs =
+            runs.map(|(plan, run)| Some((plan.label.clone(), run?.1))).collect::<Option<_>>();
+        let snapshot = runs.map(Snapshot).filter(|_| results.iter().all(ScenarioResult::passed));
+        let Some(snapshot) = snapshot else {
+            return results[0].notes.push(self.found.not_updated());
         };
-        if snapshot == *recorded {
-            return results[0].notes.push(format!("{path} is up to date"));
-        }
         let has_changed = |(label, run): (&String, &StoredRun)| {
             recorded.0.get(label).is_some_and(|old| old.has_same_scenario(run) && old != run)
         };
@@ -201,9 +159,7 @@ impl<'a> Prepared<'a> {
         } else {
             ""
         };
-        match snapshot.write(&self.found.snapshot) {
-            Ok(()) => results[0].notes.push(format!("wrote {path}{warning}")),
-            Err(error) => results[0].error = Some(error),
-        }
+        self.found
+            .update_snapshot(results, snapshot == *recorded, warning, |path| snapshot.write(path));
     }
 }

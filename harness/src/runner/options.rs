@@ -34,6 +34,8 @@ pub struct RunOptions {
     pub dump: Option<PathBuf>,
     /// Whether to gather what an HTML page draws, at the cost of a replay for each check.
     pub charts: bool,
+    /// For a script that runs on several machines: a folder that has this path on all of them.
+    pub shared: Option<PathBuf>,
 }
 
 /// What is done with snapshots.
@@ -116,6 +118,10 @@ impl RunOptions {
         };
         let mut words = vec!["replicheck".into(), "scenario".into(), path(scenario)];
         words.extend(if update { vec!["--update".into()] } else { self.engine.arguments() });
+        // A script's snapshot is written with the interpreter that checks it.
+        let python = self.engine.python.iter().filter(|_| update && self.engine.against.is_none());
+        words.extend(python.flat_map(|python| ["--python".into(), path(python)]));
+        words.extend(self.shared.iter().flat_map(|folder| ["--shared".into(), path(folder)]));
         words
             .extend(self.settings.iter().flat_map(|setting| ["--set".into(), setting.to_string()]));
         match (self.snapshots, &self.snapshot_folder) {

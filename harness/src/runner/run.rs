@@ -7,12 +7,14 @@ use rayon::prelude::*;
 
 use super::RunOptions;
 use super::discovery::{Discovery, ScenarioFile};
-use super::file::Prepared;
+use super::prepared::Prepared;
 use crate::engine::Engines;
 use crate::report::{Report, ScenarioResult};
 use crate::{Error, Progress, Result};
 
 /// Runs the scenarios in some files and folders. `progress` counts training steps.
+///
+/// A scenario with a `[script]` runs the command that it names. [`Progress::announce`] gets it first.
 ///
 /// All files are read and checked before any runs. One that is bad is reported beside the others'
 /// results, and is an error only where there is no other.
@@ -43,8 +45,8 @@ pub(super) fn run_found(
             if let [Err(error)] = &prepared[..] {
                 return Err(error.clone());
             }
-            progress.expect(prepared.iter().flatten().map(Prepared::work).sum());
-            let plans = prepared.iter().flatten().flat_map(|prepared| &prepared.plans);
+            let plans = prepared.iter().flatten().flat_map(Prepared::plans);
+            progress.expect(plans.clone().map(|plan| plan.work).sum());
             let engines = Engines::open(&options.engine, plans)?;
             let run_file = |(found, prepared): (&ScenarioFile, &Result<Prepared>)| match prepared {
                 Ok(prepared) => prepared.run(&engines, progress),

@@ -8,6 +8,15 @@ use libtest_mimic::{Arguments, Trial};
 use super::RunOptions;
 use super::discovery::Discovery;
 use super::run::run_found;
+use crate::Progress;
+
+struct ShowCommands;
+
+impl Progress for ShowCommands {
+    fn announce(&self, command: &str, folder: &Path) {
+        eprintln!("running in {}: {command}", folder.display());
+    }
+}
 
 /// The `main` of a test program in which each scenario file is a test, and one more fails if a
 /// snapshot has no scenario. It takes `cargo test`'s arguments and prints as that does.
@@ -34,7 +43,7 @@ pub fn test_main(
             let trials = found.into_iter().map(|found| {
                 let options = options.clone();
                 Trial::test(found.name.clone(), move || {
-                    match run_found(&[found], Vec::new(), &options, &())? {
+                    match run_found(&[found], Vec::new(), &options, &ShowCommands)? {
                         report if report.passed() => Ok(()),
                         report => Err(report.into()),
                     }

@@ -10,22 +10,29 @@ pub mod snapshot;
 mod text;
 mod variants;
 
-pub use plan::{Data, Job, Origin, Plan, PlannedEntry, PlannedKind};
-pub use schema::schema;
-pub use text::ScenarioText;
-pub use variants::Setting;
+pub use plan::{Data, Job, Origin, Plan, PlannedEntry, PlannedKind, check_version};
+pub use schema::{generator as schema_generator, schema};
+pub use text::{ScenarioText, read as read_keys};
+pub use variants::{Combination, SCRIPT_TOP_LEVEL, Setting, combinations, has_script};
 
 use std::path::Path;
 use std::sync::Arc;
 
+use toml::Table;
+
 use crate::Result;
 
-/// One plan for each run of the file's matrix.
-pub fn read(path: &Path, settings: &[Setting]) -> Result<Vec<Plan>> {
+/// A file's text, and its keys with the settings applied.
+pub fn open(path: &Path, settings: &[Setting]) -> Result<(ScenarioText, Table)> {
     let (mut source, mut table) = ScenarioText::read(path)?;
     for setting in settings {
         source.overridden.push((setting.apply(&mut table)?, setting.to_string()));
     }
+    Ok((source, table))
+}
+
+/// One plan for each run of the matrix of a file with a `[model]`.
+pub fn plans(source: ScenarioText, table: Table) -> Result<Vec<Plan>> {
     let source = Arc::new(source);
     plan::all(&source, table).map_err(|problem| source.error(&problem))
 }

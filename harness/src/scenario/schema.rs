@@ -1,19 +1,23 @@
 //! The keys of `format`, for editors.
 
+use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value};
 
 use super::format::Scenario;
 
-/// The JSON Schema of scenario files, from which editors complete and check keys.
-pub fn schema() -> String {
-    let mut schema =
-        SchemaSettings::draft07().into_generator().into_root_schema_for::<Scenario>().to_value();
+pub fn generator() -> SchemaGenerator {
+    SchemaSettings::draft07().into_generator()
+}
+
+/// The JSON Schema of a scenario with a `[model]`, and the definitions that `generator` has already.
+pub fn schema(generator: SchemaGenerator) -> Value {
+    let mut schema = generator.into_root_schema_for::<Scenario>().to_value();
     let named = schema["definitions"].clone();
     for definition in schema["definitions"].as_object_mut().into_iter().flat_map(Map::values_mut) {
         close_variants(definition, &named);
     }
-    format!("{schema:#}\n")
+    schema
 }
 
 /// Where a table has shared keys and then those of its `do` or `type`, gives each variant the whole

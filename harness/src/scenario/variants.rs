@@ -25,10 +25,18 @@ const TOP_LEVEL: [&str; 11] = [
     "sequence",
 ];
 
+/// The same for a file with a `[script]`, which takes any other key.
+pub const SCRIPT_TOP_LEVEL: [&str; 7] =
+    ["description", "seed", "snapshot", "format", "script", "matrix", "sequence"];
+
+pub fn has_script(file: &Table) -> bool {
+    file.contains_key("script")
+}
+
 /// A value that replaces a scenario's own, written `KEY=VALUE`.
 ///
-/// The key is a dotted path, and `training.` may be left out. In an array it takes a layer's name
-/// or a place counted from 1: `gpus=8`, `optimizer.lr=0.01`, `model.layers.bn.momentum=0.5`,
+/// The key is a dotted path, and `training.` or `script.` may be left out. In an array it takes a
+/// layer's name or a place counted from 1: `gpus=8`, `optimizer.lr=0.01`, `model.layers.bn.momentum=0.5`,
 /// `sequence.1.steps=100`. The value is TOML; text needs no quotes.
 #[derive(Clone, Debug)]
 pub struct Setting {
@@ -51,9 +59,6 @@ impl FromStr for Setting {
             path.push(key);
             nested = inner;
         }
-        if !TOP_LEVEL.contains(&path[0].as_str()) {
-            path.insert(0, "training".into());
-        }
         let value = value.trim().parse().unwrap_or_else(|_| value.trim().into());
         Ok(Self { written: written.into(), path, value })
     }
@@ -68,16 +73,22 @@ impl fmt::Display for Setting {
 impl Setting {
     /// Gives the path of what it set.
     pub(super) fn apply(&self, file: &mut Table) -> Result<Vec<String>> {
+        let (top_level, usual): (&[&str], _) =
+            if has_script(file) { (&SCRIPT_TOP_LEVEL, "script") } else { (&TOP_LEVEL, "training") };
+        let mut keys = self.path.clone();
+        if !top_level.contains(&keys[0].as_str()) {
+            keys.insert(0, usual.into());
+        }
         // The matrix would otherwise replace it again.
-        let key = &self.path[usize::from(self.path[0] == "training").min(self.path.len() - 1)];
+        let key = &keys[usize::from(keys[0] == usual).min(keys.len() - 1)];
         file.get_mut("matrix").and_then(Value::as_table_mut).map(|matrix| matrix.remove(key));
 
         let absent =
             |key: &str| Error::input(format!("--set {self}: the scenario has no `{key}` there"));
         let empty = || Value::Table(Table::new());
-        let mut path = vec![self.path[0].clone()];
-        let mut place = file.entry(&self.path[0]).or_insert_with(empty);
-        for key in &self.path[1..] {
+        let mut path = vec![keys[0].clone()];
+        let mut place = file.entry(&keys[0]).or_insert_with(empty);
+        for key in &keys[1..] {
             place = match place {
                 Value::Table(table) => {
                     path.push(key.clone());
@@ -113,6 +124,14 @@ pub struct Choice<'a> {
 }
 
 impl Combination<'_> {
+    /// Says in which run a problem lies.
+    pub fn locate(&self, problem: Problem) -> Problem {
+        match self.label() {
+            label if label.is_empty() => problem,
+            label => Problem { message: format!("in the run {label}, {problem}"), ..problem },
+        }
+    }
+
     /// What follows the scenario's name: `[gpus=2,seed=1]`, or nothing.
     pub fn label(&self) -> String {
         let choice = |choice: &Choice| {

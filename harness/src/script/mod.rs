@@ -13,4 +13,6 @@ mod observe;
 mod options;
 mod recording;
 
+pub use launch::{join, validate};
 pub use options::{Options, StopAfter};
+pub use recording::{ExactStep, IMPLEMENTATION_KEYS, Rank, Recording, StateTensor};

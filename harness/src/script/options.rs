@@ -36,6 +36,10 @@ pub struct Options {
     pub keep: Option<PathBuf>,
     /// Fail where the runs differ by `reduction-order` alone.
     pub exact: bool,
+    /// The folder in which the command runs. By default it is the current one.
+    pub folder: Option<PathBuf>,
+    /// For a command that runs on several machines: a folder that has this path on all of them.
+    pub shared: Option<PathBuf>,
 }
 
 /// Which save a run is interrupted after.
@@ -66,6 +70,8 @@ impl Options {
             timeout: None,
             keep: None,
             exact: false,
+            folder: None,
+            shared: None,
         }
     }
 }

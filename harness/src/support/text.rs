@@ -134,6 +134,21 @@ pub fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n").replace('\t', "\\t")
 }
 
+/// Words as one line that a shell would split into them again. A placeholder gets no quotes.
+pub fn command_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let shown = |word: &str| match !word.is_empty() && is_plain_word(&word.replace(['{', '}'], ""))
+    {
+        true => word.into(),
+        false => shlex::try_quote(word).unwrap_or_default().into_owned(),
+    };
+    one_line(&Vec::from_iter(words.into_iter().map(|word| shown(word.as_ref()))).join(" "))
+}
+
+/// Whether no character of it means anything to a shell.
+pub fn is_plain_word(text: &str) -> bool {
+    text.chars().all(|one| one.is_alphanumeric() || "_-+.,:=/@".contains(one))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

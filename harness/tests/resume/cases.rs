@@ -84,7 +84,7 @@ fn run(python: &OsStr, file: &str, script: &Script, case: &Case) {
     let folder = tempfile::tempdir().unwrap();
     let mut command = program(case.command.as_deref().unwrap_or("resume"), folder.path());
     command.envs(fork_server::ENVIRONMENT).env("HF_HUB_OFFLINE", "1");
-    command.env("GLOO_SOCKET_IFNAME", if cfg!(target_os = "linux") { "lo" } else { "lo0" });
+    command.env("GLOO_SOCKET_IFNAME", fork_server::LOOPBACK);
     command.arg("--json").args(case.flags.split_whitespace());
     if !case.no_checkpoint {
         command.args(["--checkpoint", &script.checkpoint]);

@@ -9,7 +9,10 @@ mod checklist;
 #[cfg(unix)]
 mod commands;
 mod fork_server;
+#[cfg(unix)]
+mod machines;
 mod probe;
+mod scenarios;
 
 use std::env;
 use std::ffi::OsStr;
@@ -21,6 +24,9 @@ use libtest_mimic::{Arguments, Completion, Trial};
 fn main() {
     let mut trials = cases::trials();
     trials.extend(probe::trials());
+    trials.extend(scenarios::trials());
+    #[cfg(unix)]
+    trials.extend(machines::trials());
     #[cfg(unix)]
     let trials = [trials, checklist::trials(), commands::trials(), fork_server::tests::trials()]
         .into_iter()

@@ -49,7 +49,8 @@ fn the_schema_and_the_manual_list_the_same_keys() {
     {
         assert!(keys.contains(&key.into()), "the schema lacks `{key}`");
     }
-    let manual = std::fs::read_to_string(repository("docs/scenarios.md")).unwrap();
+    let pages = ["docs/scenarios.md", "docs/script-scenarios.md"];
+    let manual = pages.map(|page| std::fs::read_to_string(repository(page)).unwrap()).concat();
     for key in keys {
         assert!(
             ["`", "`[", "`[["].iter().any(|start| manual.contains(&format!("{start}{key}"))),
@@ -74,11 +75,16 @@ fn the_schema_takes_sound_scenarios_and_refuses_slips() {
         "harness/tests/scenario/released/format1/every_key.toml",
     ))
     .unwrap();
+    let script = include_str!("released/script1/training.toml");
+    for (old, new) in [("only", "olny"), ("steps = 4", "steps = '4'"), ("[matrix]", "[training]")] {
+        assert!(judge(&script.replace(old, new)).is_err(), "{new}");
+    }
     let sound = small(&["do = 'train', steps = 1"], "");
-    for text in replicheck::runner::Bundled::all()
-        .map(|bundled| bundled.text())
-        .chain([&*every_key, &sound])
-    {
+    for text in replicheck::runner::Bundled::all().map(|bundled| bundled.text()).chain([
+        &*every_key,
+        &sound,
+        script,
+    ]) {
         judge(text).unwrap();
     }
     for (old, new) in

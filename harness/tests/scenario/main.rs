@@ -12,5 +12,6 @@ mod mishaps;
 mod promises;
 mod released;
 mod safeguards;
+mod scripts;
 mod snapshots;
 mod support;

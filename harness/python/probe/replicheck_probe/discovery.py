@@ -30,6 +30,8 @@ class Discovery:
         self.holders: list[Watched] = []
         # Each parameter's name, by its address.
         self.names: dict[int, str] = {}
+        # Whether a plain container with the shapes of a model is an average, whatever its name.
+        self.takes_any_name = False
 
     def of(self, *kinds: str) -> list[tuple[Watched, Any]]:
         pairs = [(entry, entry.get()) for entry in self.objects if entry.kind in kinds]
@@ -54,7 +56,8 @@ class Discovery:
         fresh = [Watched(name, "optimizer", thing) for name, thing in optimizers]
         trained = {id(value) for _, thing in optimizers for value in watched.optimized(thing)}
         fresh += _modules(found, trained)
-        fresh += _loose_tensors(found, trained, [entry.get() for entry in fresh[len(optimizers) :]])
+        modules = [entry.get() for entry in fresh[len(optimizers) :]]
+        fresh += _loose_tensors(found, trained, modules) + self._shadows(found, modules)
         if any(_is_from(thing, _ZERO) for _, thing in found):
             for entry in fresh:
                 if entry.kind in ("optimizer", "parameter"):
@@ -83,6 +86,27 @@ class Discovery:
         for entry, optimizer in self.of("optimizer"):
             if any(id(value) not in self.names for value in watched.optimized(optimizer)):
                 entry.traits.append("unattached")
+
+    def _shadows(self, found: list[tuple[str, Any]], modules: list[Any]) -> list[Watched]:
+        """Averages that are kept in plain containers."""
+        owned = [[dense(value) for value in module.parameters()] for module in modules]
+        memory = {value.data_ptr() for own in owned for value in own}
+        of_each = [{value.shape for value in own} - {()} for own in owned]
+        known = {entry.name for entry in self.objects if entry.kind == "shadow"}
+        entries = []
+        for name, thing in _instances(found, (dict, list)):
+            is_named = name in known or _AVERAGE.search(name)
+            if not (is_named or self.takes_any_name):
+                continue
+            items = list(thing.values() if isinstance(thing, dict) else thing)
+            if not all(isinstance(item, torch.Tensor) for item in items):
+                continue
+            tensors = [dense(item) for item in items]
+            shapes = {tensor.shape for tensor in tensors}
+            is_like_model = any(own & shapes and (is_named or own <= shapes) for own in of_each)
+            if is_like_model and not any(tensor.data_ptr() in memory for tensor in tensors):
+                entries.append(Watched(name, "shadow", thing))
+        return entries
 
     def _name_parameters(self) -> None:
         owners = [pair for pair in self.of("model", "parameter") if "trained" in pair[0].traits]
@@ -181,11 +205,8 @@ def _is_fully_sharded(module: Any) -> bool:
 def _loose_tensors(
     found: list[tuple[str, Any]], trained: set[int], modules: list[Any]
 ) -> list[Watched]:
-    """Parameters that belong to no module, and averages that are kept in plain containers."""
-    owned = [value for module in modules for value in module.parameters()]
-    loose = trained - {id(value) for value in owned}
-    memory = {dense(value).data_ptr() for value in owned}
-    shapes = {dense(value).shape for value in owned} - {()}
+    """Parameters that belong to no module."""
+    loose = trained - {id(value) for module in modules for value in module.parameters()}
     entries = []
     # A loop's variable may still hold a list's last item, in one run and not in another.
     in_lists = {
@@ -199,13 +220,6 @@ def _loose_tensors(
         if id(thing) in loose and "param_groups" not in name:
             entries.append(Watched(in_lists.get(id(thing), name), "parameter", thing))
             entries[-1].traits.append("trained")
-    for name, thing in _instances(found, (dict, list)):
-        if _AVERAGE.search(name):
-            items = list(thing.values() if isinstance(thing, dict) else thing)
-            tensors = [dense(item) for item in items if isinstance(item, torch.Tensor)]
-            is_like_model = len(tensors) == len(items) and any(t.shape in shapes for t in tensors)
-            if is_like_model and not any(tensor.data_ptr() in memory for tensor in tensors):
-                entries.append(Watched(name, "shadow", thing))
     return entries
 
 

@@ -35,6 +35,13 @@ def is_ordinary_call(module: Any) -> bool:
     return any(part._parameters or part._buffers for part in module.modules())
 
 
+def is_training_call(module: Any) -> bool:
+    """Whether a call of this module may give its parameters gradients."""
+    if not torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
+        return False
+    return any(value.requires_grad for value in module.parameters())
+
+
 class Backward:
     """Learns whether a backward pass reaches a call's outputs. It keeps no tensor alive."""
 

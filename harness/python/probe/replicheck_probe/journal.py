@@ -31,6 +31,8 @@ class Plan:
     full_state_at: list[int]
     # The passes in which every layer is recorded.
     layers_at: list[int]
+    # Whether every element of each step goes into a digest.
+    exact_steps: bool
     # The pass before which every rank samples its tensors.
     sample_at: int | None
     # Whether a save in another thread is made to wait for a step.

@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from .listener import Listener
-from .listeners import LISTENERS
+from .listeners import EXACT_LISTENERS, LISTENERS
 from .run import Run
 
 
 class Recorder:
     def __init__(self, folder: str) -> None:
         self.run = Run(folder)
-        self.listeners = [listener(self.run) for listener in LISTENERS]
+        chosen = EXACT_LISTENERS if self.run.plan.exact_steps else LISTENERS
+        self.listeners = [listener(self.run) for listener in chosen]
         # The script sets `.grad` itself, and never calls backward.
         self.has_own_gradients = False
 

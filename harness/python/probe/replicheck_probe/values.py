@@ -42,7 +42,7 @@ def text_digest(text: str) -> str:
 
 def whole_digest(tensor: Any) -> str:
     """Of a small contiguous tensor on the CPU."""
-    return hashlib.sha256(_memory(tensor)).hexdigest()[:16]
+    return hashlib.sha256(memory(tensor)).hexdigest()[:16]
 
 
 def digest(values: Iterable[Any], sample: int = SAMPLE) -> str:
@@ -65,7 +65,7 @@ def digest_later(values: Iterable[Any], sample: int = SAMPLE) -> Later[str]:
 
     def finish(copies: list[Any]) -> str:
         for tensor in copies:
-            hasher.update(_memory(tensor))
+            hasher.update(memory(tensor))
         return hasher.hexdigest()[:16]
 
     return later(samples, finish)
@@ -73,14 +73,19 @@ def digest_later(values: Iterable[Any], sample: int = SAMPLE) -> Later[str]:
 
 def sampled(tensor: Any, sample: int) -> Any:
     """About `sample` elements, the same ones in any memory format. No others are copied."""
+    return _spaced(plain(tensor), sample)
+
+
+def plain(tensor: Any) -> Any:
+    """As `dense`, but it may still require a gradient."""
     # This runs for every tensor at every step, and most need nothing of `dense`.
     if type(tensor) in _PLAIN and tensor.dtype in _PLAIN_DTYPES:
         try:
             if tensor.data_ptr() and "ds_tensor" not in tensor.__dict__:
-                return _spaced(tensor, sample)
+                return tensor
         except RuntimeError:
             pass
-    return _spaced(dense(tensor), sample)
+    return dense(tensor)
 
 
 def _spaced(tensor: Any, sample: int) -> Any:
@@ -148,7 +153,7 @@ def dense(tensor: Any) -> Any:
     return tensor
 
 
-def _memory(tensor: Any) -> Any:
+def memory(tensor: Any) -> Any:
     """A view of a contiguous CPU tensor's bytes that needs no NumPy. The tensor must outlive it."""
     size = tensor.numel() * tensor.element_size()
     if size and not tensor.data_ptr():
@@ -169,15 +174,15 @@ def stored(value: Any, store: str) -> dict[str, Any]:
         data = str(value).encode(errors="replace")
         return {"dtype": "text", "shape": [len(data)], "bytes": list(data)}
     tensor = dense(value).cpu().contiguous()
-    memory = _memory(tensor)
+    view = memory(tensor)
     dtype = DTYPES.get(str(tensor.dtype).rpartition(".")[2])
-    facts = {"dtype": dtype or "u8", "shape": list(tensor.shape) if dtype else [len(memory)]}
-    if len(memory) <= INLINE_BYTES:
-        return {**facts, "bytes": list(bytes(memory))}
-    name = hashlib.sha256(memory).hexdigest()[:32]
+    facts = {"dtype": dtype or "u8", "shape": list(tensor.shape) if dtype else [len(view)]}
+    if len(view) <= INLINE_BYTES:
+        return {**facts, "bytes": list(bytes(view))}
+    name = hashlib.sha256(view).hexdigest()[:32]
     path = os.path.join(store, name)
     if not os.path.exists(path):
         with open(f"{path}.{os.urandom(8).hex()}", "wb") as file:
-            file.write(memory)
+            file.write(view)
         os.replace(file.name, path)
     return {**facts, "file": name}

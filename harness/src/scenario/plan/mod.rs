@@ -27,8 +27,8 @@ use crate::model::Builder;
 use crate::support::keys::{self, Checked, Problem, Within};
 use settings::JobSettings;
 
-pub fn all(source: &Arc<ScenarioText>, file: Table) -> Checked<Vec<Plan>> {
-    // Before any other key, since a newer format may have keys that this one lacks.
+/// It comes before any other key, since a newer format may have keys that this one lacks.
+pub fn check_version(file: &Table) -> Checked<()> {
     if let Some(version) = file.get("format").and_then(Value::as_integer) {
         keys::require(version >= 1, "format", "be 1 or more")?;
         if version > format::VERSION {
@@ -41,6 +41,11 @@ pub fn all(source: &Arc<ScenarioText>, file: Table) -> Checked<Vec<Plan>> {
             ));
         }
     }
+    Ok(())
+}
+
+pub fn all(source: &Arc<ScenarioText>, file: Table) -> Checked<Vec<Plan>> {
+    check_version(&file)?;
     if file.is_empty() {
         return Err(Problem::new(
             "the scenario is empty: it needs [model], [data] and [[sequence]]. `replicheck new` writes a starter",
@@ -83,12 +88,7 @@ pub fn all(source: &Arc<ScenarioText>, file: Table) -> Checked<Vec<Plan>> {
         Ok(plan)
     };
     let in_run = |combination: &Combination| {
-        plan(combination).map_err(|problem: Problem| match combination.label() {
-            label if label.is_empty() => problem,
-            label => {
-                Problem { message: format!("in the run {label}, {}", problem.message), ..problem }
-            }
-        })
+        plan(combination).map_err(|problem: Problem| combination.locate(problem))
     };
     variants::combinations(&scenario.matrix).within("matrix")?.iter().map(in_run).collect()
 }

@@ -334,7 +334,8 @@ mod tests {
     #[test]
     fn explaining_a_fault_in_a_long_run_repeats_few_steps() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../benchmarks/explain.toml");
-        let plans = crate::scenario::read(path.as_ref(), &[]).unwrap();
+        let (source, file) = crate::scenario::open(path.as_ref(), &[]).unwrap();
+        let plans = crate::scenario::plans(source, file).unwrap();
         let engines = Engines::open(&Default::default(), plans.iter()).unwrap();
         let engine = engines.start(&plans[0]).unwrap();
         let counting = Counting(&*engine, Cell::new(0));

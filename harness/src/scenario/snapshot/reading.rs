@@ -148,7 +148,7 @@ impl Reader {
     }
 }
 
-fn unescaped(word: &str) -> Option<Arc<str>> {
+pub fn unescaped(word: &str) -> Option<Arc<str>> {
     let mut pieces = word.split('%');
     let mut bytes = pieces.next()?.as_bytes().to_vec();
     for piece in pieces {

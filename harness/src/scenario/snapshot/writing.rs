@@ -88,7 +88,7 @@ fn table_text(table: &Table, earlier: &[&Table]) -> String {
     format!("\n{heading}\n{}", aligned(&cells.collect::<Vec<_>>(), "  "))
 }
 
-fn aligned(rows: &[Vec<String>], indent: &str) -> String {
+pub fn aligned(rows: &[Vec<String>], indent: &str) -> String {
     let width = |column: usize| {
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60)
     };
@@ -102,7 +102,7 @@ fn aligned(rows: &[Vec<String>], indent: &str) -> String {
 }
 
 /// A name as one word: spaces, control characters and `%` become `%XX`.
-fn escaped(name: &str) -> String {
+pub fn escaped(name: &str) -> String {
     let escape = |character: char| match character {
         _ if character == '%' || character.is_whitespace() || character.is_control() => {
             character.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect()

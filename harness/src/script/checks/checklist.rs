@@ -6,7 +6,7 @@ use super::findings::inconclusive;
 use super::runs::{Outcome, Runs};
 use super::{crash, ranks, repeat, resume, save, training};
 use crate::finding::{Check, Checklist, Finding, Item};
-use crate::report::Report;
+use crate::report::{Listing, Report};
 use crate::script::{Options, listings};
 use crate::support::text::{did_you_mean, listed};
 use crate::{Error, ErrorKind, Progress, Result};
@@ -77,7 +77,11 @@ impl CheckOptions {
         Self { script: Options::new(command, ""), only: Vec::new(), skip: Vec::new() }
     }
 
-    fn why_skipped(&self, name: &str) -> Option<&'static str> {
+    pub(crate) fn choosing(script: Options, only: &[String], skip: &[String]) -> Self {
+        Self { script, only: only.into(), skip: skip.into() }
+    }
+
+    pub(crate) fn why_skipped(&self, name: &str) -> Option<&'static str> {
         let has = |names: &[String]| names.iter().any(|one| one == name);
         if has(&self.skip) {
             return Some("It is in --skip.");
@@ -85,7 +89,7 @@ impl CheckOptions {
         (!self.only.is_empty() && !has(&self.only)).then_some("It is not in --only.")
     }
 
-    fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         let names = CHECKS.map(|check| check.name);
         let mut given = self.only.iter().chain(&self.skip);
         if let Some(unknown) = given.find(|name| !names.contains(&name.as_str())) {
@@ -101,6 +105,11 @@ impl CheckOptions {
 
 /// Runs the command several times, and reports every fault that the runs show. `progress` counts runs.
 pub fn check(options: &CheckOptions, progress: &dyn Progress) -> Result<Report> {
+    let (checklist, listings) = run(options, progress)?;
+    Ok(Report::of_checklist(checklist, listings))
+}
+
+pub fn run(options: &CheckOptions, progress: &dyn Progress) -> Result<(Checklist, Vec<Listing>)> {
     options.validate()?;
     let mut runs = Runs::start(&options.script, progress)?;
     let items =
@@ -108,7 +117,7 @@ pub fn check(options: &CheckOptions, progress: &dyn Progress) -> Result<Report> 
     let recording = &runs.straight.recording;
     let title = listings::title(&options.script, recording, &[]);
     let checklist = Checklist { title, items, notes: runs.notes() };
-    Ok(Report::of_checklist(checklist, vec![listings::watched(recording)]))
+    Ok((checklist, vec![listings::watched(recording)]))
 }
 
 /// A command that fails in one check's run does not hide what the other checks find.

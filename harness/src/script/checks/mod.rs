@@ -2,6 +2,7 @@
 
 pub mod checklist;
 mod crash;
+pub mod exact;
 mod findings;
 mod interruption;
 mod ranks;

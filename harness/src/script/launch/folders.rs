@@ -15,6 +15,12 @@ pub fn create(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))
 }
 
+/// The absolute path of a folder that must be there.
+pub fn existing(folder: &Path) -> Result<PathBuf> {
+    let absolute = std::path::absolute(folder).ok().filter(|folder| folder.is_dir());
+    absolute.ok_or_else(|| Error::file(folder, "there is no such folder"))
+}
+
 /// Takes a folder for the runs. One that is not empty is refused: its contents are the user's.
 pub fn claim(folder: &Path) -> Result<PathBuf> {
     let claimed = fs::create_dir_all(folder).and_then(|()| std::path::absolute(folder));

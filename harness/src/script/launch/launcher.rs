@@ -2,16 +2,17 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
+use super::invocation::Invocation;
 use super::kill::{Killed, Point};
+use super::nodes::Invitation;
 use super::probe::{self, Plan};
 use super::{command, folders};
 use crate::script::Options;
 use crate::script::recording::Recording;
 use crate::script::recording::saves::{self, Save};
-use crate::support::process::{Scratch, Tree, WaitResult, search_path_with};
+use crate::support::process::{Scratch, Tree, WaitResult};
 use crate::{Error, Progress, Result};
 
 /// Where the runs happen. Each run has the same `{out}`, since checkpoints often hold their own path.
@@ -51,7 +52,10 @@ impl Run {
 impl<'a> Launcher<'a> {
     pub fn new(options: &'a Options, progress: &'a dyn Progress) -> Result<Self> {
         command::validate(options)?;
-        let scratch = Scratch::new()?;
+        let scratch = match &options.shared {
+            Some(shared) => Scratch::private(&folders::existing(shared)?)?,
+            None => Scratch::new()?,
+        };
         let root = folders::claim(options.keep.as_deref().unwrap_or(scratch.path()))?;
         let probe = scratch.unpack("probe", probe::SOURCES)?;
         folders::create(&scratch.path().join("store"))?;
@@ -147,15 +151,18 @@ impl<'a> Launcher<'a> {
             .map_err(|error| folders::unwritable(&records, error))?;
 
         let words = command::words(self.options, &self.out, checkpoint);
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).env(probe::FOLDER_VARIABLE, &records);
-        command.env("PYTHONPATH", search_path_with(&self.probe)?);
+        let folder = self.options.folder.as_deref().map(folders::existing).transpose()?;
+        let (probe, hash_seed) = (self.probe.clone(), plan.hash_seed);
+        let invocation = Invocation { words, folder, probe, records: records.clone(), hash_seed };
         let _lifeline = probe::lifeline(&records);
-        command.envs(plan.hash_seed.map(|seed| ("PYTHONHASHSEED", seed.to_string())));
-        let mut tree = Tree::spawn(command)?;
+        let mut tree = invocation.spawn()?;
+        let others = self.options.shared.as_ref().map(|_| Invitation::write(&invocation));
+        let others = others.transpose()?;
+        let failure_elsewhere = || others.as_ref().and_then(Invitation::failure);
+        let is_halted = || all_halted(&records) || Killed::is_due(&records);
         let ending =
-            tree.wait(self.options.timeout, || all_halted(&records) || Killed::is_due(&records));
-        let halted = ending == WaitResult::Ready;
+            tree.wait(self.options.timeout, || is_halted() || failure_elsewhere().is_some());
+        let halted = ending == WaitResult::Ready && is_halted();
         let waits_for_rank_0 =
             plan.kill.as_ref().is_some_and(|kill| matches!(kill.point, Point::BetweenRanks));
         if let Some(save) =
@@ -163,11 +170,19 @@ impl<'a> Launcher<'a> {
         {
             self.await_save(&mut tree, &Recording::read(&records, &store)?, save);
         }
-        let killed = Killed::read(&records, tree.status().is_some_and(|status| !status.success()));
-        let succeeded = halted || matches!(ending, WaitResult::Exited(status) if status.success());
+        others.iter().for_each(|others| others.await_others(ending));
+        let elsewhere = failure_elsewhere();
+        let has_died = elsewhere.is_some() || tree.status().is_some_and(|status| !status.success());
+        let killed = Killed::read(&records, has_died);
+        let succeeded = halted || matches!(ending, WaitResult::Exited(_)) && !has_died;
 
-        let failure = (!succeeded).then(|| tree.failure(format!("the {label} run {ending}")));
+        let failure = (!succeeded).then(|| {
+            let elsewhere = elsewhere.map(|text| format!("\n{text}")).unwrap_or_default();
+            tree.failure(format!("the {label} run {ending}"))
+                .reworded(|text| format!("{text}{elsewhere}"))
+        });
         tree.end();
+        drop(others);
         self.progress.advance(1);
         let recording = Recording::read(&records, &store)?;
         let saves = saves::of(&recording, &saves::list(&self.pattern));

@@ -19,6 +19,8 @@ pub const SOURCES: &Sources = embedded![
     "sitecustomize.py",
     "replicheck_probe/__init__.py",
     "replicheck_probe/discovery.py",
+    "replicheck_probe/environment.py",
+    "replicheck_probe/exact_digests.py",
     "replicheck_probe/forwards.py",
     "replicheck_probe/frames.py",
     "replicheck_probe/hooks.py",
@@ -33,6 +35,7 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/listeners/damage.py",
     "replicheck_probe/listeners/epochs.py",
     "replicheck_probe/listeners/evaluations.py",
+    "replicheck_probe/listeners/exact_steps.py",
     "replicheck_probe/listeners/exchanges.py",
     "replicheck_probe/listeners/extra_steps.py",
     "replicheck_probe/listeners/fetches.py",
@@ -45,6 +48,7 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/listeners/recomputation.py",
     "replicheck_probe/listeners/seeds.py",
     "replicheck_probe/listeners/statistics.py",
+    "replicheck_probe/listeners/step_count.py",
     "replicheck_probe/listeners/unoptimized.py",
     "replicheck_probe/listeners/saves.py",
     "replicheck_probe/listeners/repairs.py",
@@ -60,6 +64,7 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/scopes.py",
     "replicheck_probe/snapshot.py",
     "replicheck_probe/state_dicts.py",
+    "replicheck_probe/training_state.py",
     "replicheck_probe/values.py",
     "replicheck_probe/variables.py",
     "replicheck_probe/walk.py",
@@ -74,7 +79,9 @@ pub const FOLDER_VARIABLE: &str = "REPLICHECK_RECORDS";
 /// this process ends, and the probe then ends the script. `None` on a file system with no locks.
 pub fn lifeline(records: &Path) -> Option<File> {
     let path = records.join("alive");
-    let locked = File::create(&path).ok().filter(|file| file.try_lock().is_ok());
+    let written = fs::write(&path, sysinfo::System::host_name().unwrap_or_default());
+    let opened = written.and_then(|()| File::options().write(true).open(&path));
+    let locked = opened.ok().filter(|file| file.try_lock().is_ok());
     if locked.is_none() {
         let _ = fs::remove_file(path);
     }
@@ -88,6 +95,8 @@ pub struct Plan {
     pub full_state_at: Vec<usize>,
     /// The passes in which every layer is recorded.
     pub layers_at: Vec<usize>,
+    /// Whether every element of each step goes into a digest, and nothing else is recorded.
+    pub exact_steps: bool,
     /// For `PYTHONHASHSEED`.
     #[serde(skip)]
     pub hash_seed: Option<u32>,

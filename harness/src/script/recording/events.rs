@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::exact::ExactStep;
 use super::layers::Layers;
 pub use super::part::{Digest, Part};
 use super::signs::Sign;
@@ -41,6 +42,7 @@ pub enum Event {
     },
     Repaired,
     TrialOutputs(TrialOutputs),
+    ExactStep(Box<ExactStep>),
     Evaluation(Evaluation),
     Epoch(Epoch),
     Sign(Sign),

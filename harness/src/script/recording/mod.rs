@@ -1,6 +1,7 @@
 //! What the probe recorded of one run: for each rank, its objects and the history of its passes.
 
 mod events;
+mod exact;
 mod layers;
 mod part;
 mod read;
@@ -13,12 +14,17 @@ pub mod variables;
 
 pub use events::{BackgroundSave, Sample, SaveCall};
 pub use events::{Epoch, Evaluation, Fetch, Kind, Load, Object, Part, Pass, Trait, Update, Value};
+pub use exact::{ExactStep, StateTensor};
 pub(super) use signs::signs;
 pub use signs::{Buffer, Movement, Sign, StatisticsChange, TensorName};
 
 use std::path::PathBuf;
 
 use indexmap::{IndexMap, IndexSet};
+
+/// Among an optimizer's hyperparameters: a scheduler's notes, and the choice of an implementation.
+pub const IMPLEMENTATION_KEYS: [&str; 4] =
+    ["initial_lr", "foreach", "capturable", "differentiable"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Recording {
@@ -48,6 +54,7 @@ pub struct Rank {
     /// The live tensors where the plan asked for them.
     pub samples: Vec<Sample>,
     pub passes: Vec<Pass>,
+    pub exact_steps: Vec<ExactStep>,
     pub evaluations: Vec<Evaluation>,
     pub epochs: Vec<Epoch>,
     /// They are read within one run, and keep the names that the objects have in it.
@@ -201,12 +208,10 @@ impl Update {
         &'a self,
         other: &'a Self,
     ) -> impl Iterator<Item = (&'a str, [&'a str; 2])> {
-        // A scheduler's notes, and the choice of an implementation.
-        const IGNORED: [&str; 4] = ["initial_lr", "foreach", "capturable", "differentiable"];
         let hyperparameters = self
             .hyperparameters
             .iter()
-            .filter(|(key, _)| !IGNORED.iter().any(|end| key.ends_with(end)));
+            .filter(|(key, _)| !IMPLEMENTATION_KEYS.iter().any(|end| key.ends_with(end)));
         let pairs = hyperparameters.filter_map(|(key, own)| {
             Some((key.as_str(), [own, other.hyperparameters.get(key)?].map(String::as_str)))
         });

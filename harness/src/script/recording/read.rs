@@ -64,6 +64,7 @@ impl Recording {
                 (Event::StoredBatch { file }, _) => rank.stored_batches.push(file),
                 (Event::Repaired, _) => rank.is_repaired = true,
                 (Event::TrialOutputs(outputs), _) => rank.trial_outputs = Some(outputs),
+                (Event::ExactStep(step), _) => rank.exact_steps.push(*step),
                 (Event::Load(load), _) => rank.loads.push(load),
                 (Event::Evaluation(evaluation), _) => rank.evaluations.push(evaluation),
                 (Event::Sign(sign), _) => rank.signs.push(sign),

@@ -16,10 +16,21 @@ pub struct Scratch(PathBuf);
 
 impl Scratch {
     pub fn new() -> Result<Self> {
+        Self::make(&env::temp_dir(), tempfile::Builder::new())
+    }
+
+    /// One in a folder that others may use. Only this user can enter it: it holds code that will run.
+    pub fn private(parent: &Path) -> Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        Self::make(parent, builder)
+    }
+
+    fn make(parent: &Path, mut builder: tempfile::Builder) -> Result<Self> {
         let mut cleanup = cleanup::lock();
-        let parent = env::temp_dir();
-        let made = std::path::absolute(&parent)
-            .and_then(|parent| tempfile::Builder::new().prefix("replicheck-").tempdir_in(parent))
+        let made = std::path::absolute(parent)
+            .and_then(|parent| builder.prefix("replicheck-").tempdir_in(parent))
             .map_err(|error| {
                 Error::unavailable(format!(
                     "no folder can be made in {}: {error}",

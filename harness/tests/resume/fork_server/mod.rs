@@ -15,6 +15,9 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/resume/fork_ser
 /// The server serves only programs that have these variables as it has them.
 pub const ENVIRONMENT: [(&str, &str); 1] = [("OMP_NUM_THREADS", "1")];
 
+/// The interface for `GLOO_SOCKET_IFNAME`.
+pub const LOOPBACK: &str = if cfg!(target_os = "linux") { "lo" } else { "lo0" };
+
 /// The stand-in for `python`. The first call starts the server, which ends with this process.
 pub fn stand_in(python: &OsStr) -> &OsStr {
     static SERVER: OnceLock<(Child, OsString)> = OnceLock::new();

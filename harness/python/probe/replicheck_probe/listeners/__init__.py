@@ -6,6 +6,7 @@ from .counters import Counters
 from .damage import Damage
 from .epochs import Epochs
 from .evaluations import Evaluations
+from .exact_steps import ExactSteps
 from .exchanges import Exchanges
 from .extra_steps import ExtraSteps
 from .fetches import Fetches
@@ -20,6 +21,7 @@ from .repairs import Repairs
 from .saves import Saves
 from .seeds import Seeds
 from .statistics import Statistics
+from .step_count import StepCount
 from .unoptimized import Unoptimized
 from .updates import Updates
 from .variables import Variables
@@ -51,3 +53,6 @@ LISTENERS = (
     Kills,
     Variables,
 )
+
+# A run for a snapshot spends its time on exact digests alone.
+EXACT_LISTENERS = (StepCount, ExactSteps)

@@ -78,7 +78,7 @@ class Passes(Listener):
         trained = {entry.name for entry in run.discovery.objects if "trained" in entry.traits}
         weights = {k: v for k, v in snapshot.digests.get("parameters", {}).items() if k in trained}
         tensors = [value for _, value in leaves(losses) if isinstance(value, torch.Tensor)]
-        loss, loss_digest = self._loss(tensors), digest_later(tensors)
+        loss, loss_digest = unscaled_loss(run, tensors), digest_later(tensors)
         # A compiled or hand-written update calls no hook. Comparing waits for the device.
         if run.step_is_open and weights != self.parameters:
             run.close_step()
@@ -107,14 +107,6 @@ class Passes(Listener):
                 final.keep("parameters", entry, watched.parameters(thing).items())
         self.run.journal.write("final_parameters", values=final.values)
 
-    def _loss(self, tensors: list[Any]) -> Later[float | None] | None:
-        if len(tensors) != 1 or tensors[0].numel() != 1:
-            return None
-        scalers = self.run.discovery.of("scaler")
-        scale = watched.scale(scalers[0][1]) if scalers else 1
-        scale = number_later(scale) if isinstance(scale, torch.Tensor) else scale
-        return combined(_unscaled, number_later(tensors[0]), scale)
-
     def _copies_called(self) -> list[str]:
         """The untrained copies that have been called, as a teacher or a target network is."""
         called, self.called = self.called, set()
@@ -137,6 +129,15 @@ class Passes(Listener):
 
 def _batch_digest(of_inputs: str | None, fetch: dict[str, Any] | None) -> str | None:
     return of_inputs or (now(fetch["batch"]) if fetch else None)
+
+
+def unscaled_loss(run: Run, tensors: list[Any]) -> Later[float | None] | None:
+    if len(tensors) != 1 or tensors[0].numel() != 1:
+        return None
+    scalers = run.discovery.of("scaler")
+    scale = watched.scale(scalers[0][1]) if scalers else 1
+    scale = number_later(scale) if isinstance(scale, torch.Tensor) else scale
+    return combined(_unscaled, number_later(tensors[0]), scale)
 
 
 def _unscaled(loss: float, scale: float) -> float | None:
