@@ -2,6 +2,7 @@
 
 - The probe's share of a step, and `check --skip crash` against the plain run, on a transformer.
 - The share of a snapshot's exact digests, on the same.
+- `compare` of one pass against two accumulated ones, against the two plain runs.
 - The runs that `crash` adds, and memory and time at ten times the steps, on a tiny model.
 """
 
@@ -88,6 +89,14 @@ def main() -> None:
     print(
         f"{4 * quarter} steps: {plain.seconds:.1f} s, check --skip crash {checked.seconds:.1f} s "
         f"in {checked.runs} runs, {checked.seconds / plain.seconds:.2f} times"
+    )
+
+    both = sum(measure([], *settings, f"--accumulate={passes}").seconds for passes in (1, 2))
+    compare = [args.replicheck, "compare", "--vary", "passes=1,2", "--"]
+    compared = measure(compare, *settings, "--accumulate={passes}")
+    print(
+        f"1 and 2 accumulated passes: {both:.1f} s, compare {compared.seconds:.1f} s "
+        f"in {compared.runs} runs, {compared.seconds / both:.2f} times (the target is 1.5)"
     )
 
     crash = measure(check("--only", "crash"), "--steps=20", "--save-every=5")

@@ -13,19 +13,21 @@ import torch
 from torch import nn
 
 
-def build(is_transformer: bool) -> nn.Module:
+def build(is_transformer: bool, dropout: float) -> nn.Module:
     if not is_transformer:
         return nn.Sequential(nn.Linear(256, 4), nn.Tanh(), nn.Linear(4, 1))
     # 10 million parameters in 156 tensors.
-    layers = (nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True) for _ in range(13))
+    layers = (
+        nn.TransformerEncoderLayer(256, 4, 1024, dropout, batch_first=True) for _ in range(13)
+    )
     return nn.Sequential(*layers)
 
 
-def train(out: Path, transformer: bool, steps: int, save_every: int) -> list[float]:
+def train(out: Path, transformer: bool, steps: int, save_every: int, passes: int) -> list[float]:
     """Gives each step's CPU time."""
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    model = build(transformer)
+    model = build(transformer, 0.0 if passes else 0.1)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
     start, times = 0, []
     if saves := sorted(out.glob("step-*.pt")):
@@ -38,7 +40,9 @@ def train(out: Path, transformer: bool, steps: int, save_every: int) -> list[flo
         began = time.process_time()
         optimizer.zero_grad()
         # A batch of only 32 tokens leaves the probe a large share.
-        model(torch.randn(2, 16, 256)).square().mean().backward()
+        parts = torch.randn(2, 16, 256).chunk(passes or 1)
+        for part in parts:
+            (model(part).square().mean() / len(parts)).backward()
         optimizer.step()
         times.append(time.process_time() - began)
         if step % save_every == 0:
@@ -55,10 +59,11 @@ def main() -> None:
     parser.add_argument("--transformer", action="store_true")
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--save-every", type=int, required=True)
+    parser.add_argument("--accumulate", type=int, default=0, help="passes, with no dropout")
     args = parser.parse_args()
     with open(args.log, "a", buffering=1) as log:
         print("{}", file=log)
-        if times := train(args.out, args.transformer, args.steps, args.save_every):
+        if times := train(args.out, args.transformer, args.steps, args.save_every, args.accumulate):
             megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
             print(json.dumps({"step": statistics.median(times), "megabytes": megabytes}), file=log)
 

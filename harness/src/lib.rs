@@ -5,6 +5,7 @@
 //! - [`runner`] runs scenario files, from a program or from `cargo test`.
 //! - [`files`] compares, inspects and converts checkpoints.
 //! - [`check`] audits a training command, and [`resume`] asks only whether it resumes exactly.
+//!   [`compare()`] holds its runs with different settings against each other.
 //!
 //! A check that fails is a report that has not passed. An [`Error`] means that no verdict was
 //! reached. The library prints nothing and never exits.
@@ -27,6 +28,8 @@ mod script_scenario;
 mod state;
 mod support;
 
+pub use script::Vary;
+pub use script::checks::compare::{CompareOptions, compare};
 pub use support::error::{Error, ErrorKind, Result};
 pub use support::process::abandon;
 pub use support::progress::Progress;

@@ -1,4 +1,4 @@
-//! `check` and `resume`.
+//! `check`, `resume` and `compare`.
 
 use std::ffi::OsString;
 use std::num::NonZeroU64;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use replicheck::check::{self, CheckOptions};
 use replicheck::resume::{self, Options, StopAfter};
+use replicheck::{CompareOptions, Vary};
 
 use super::interrupt::clear_up_on_interrupt;
 use super::output::Output;
@@ -33,6 +34,16 @@ Example:
   replicheck resume --checkpoint '{out}/last.pt' --resume-args '--resume {checkpoint}' \\
       -- torchrun --nproc-per-node 2 train.py --out {out}";
 
+const COMPARE_EXAMPLES: &str =
+    "The command runs once for each value, and each run is held against the first, step by step. \
+{out} is a fresh folder for each run. The script needs no change.
+
+Examples:
+  replicheck compare --vary ranks=1,2,4 -- torchrun --nproc-per-node {ranks} train.py
+  replicheck compare --vary ranks=1,4 --vary accum=4,1 \\
+      -- torchrun --nproc-per-node {ranks} train.py --accum {accum}
+  replicheck compare --vary code=old,new -- python {code}/train.py";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Audit your own PyTorch training command: its ranks, training, saves and resumes
@@ -47,6 +58,8 @@ pub enum Command {
         #[arg(long, value_name = "CHECKS", value_delimiter = ',')]
         skip: Vec<String>,
         #[command(flatten)]
+        resuming: Resuming,
+        #[command(flatten)]
         script: Script,
     },
     /// Check that your own PyTorch training command resumes exactly
@@ -55,25 +68,44 @@ pub enum Command {
         #[arg(long, value_name = "PATH", help = CHECKPOINT)]
         checkpoint: String,
         #[command(flatten)]
+        resuming: Resuming,
+        #[command(flatten)]
+        script: Script,
+    },
+    /// Check that your own PyTorch training command trains the same with other settings or code
+    #[command(after_help = COMPARE_EXAMPLES)]
+    Compare {
+        /// Run the command with each of these values in place of {NAME}. Several --vary move
+        /// together
+        #[arg(long, value_name = "NAME=A,B,…", required = true)]
+        vary: Vec<Vary>,
+        #[command(flatten)]
         script: Script,
     },
 }
 
 #[derive(clap::Args)]
-pub struct Script {
+pub struct Resuming {
     /// What makes the command resume from {checkpoint}. It goes at the end, or in place of
     /// {resume}. Leave it out if the script resumes by itself from its folder
     #[arg(long, value_name = "WORDS", allow_hyphen_values = true, value_parser = words)]
     resume_args: Option<Words>,
 
-    /// End the runs after this many training steps
-    #[arg(long, value_name = "N")]
-    steps: Option<NonZeroU64>,
-
     /// Interrupt after this save, counted from 1, or after `every` one in turn [default: one near
     /// the middle]
     #[arg(long, value_name = "N|every", value_parser = save)]
     stop_after_save: Option<StopAfter>,
+
+    /// Save with A in place of {NAME}, and resume with B. Several --vary move together
+    #[arg(long, value_name = "NAME=A,B")]
+    vary: Vec<Vary>,
+}
+
+#[derive(clap::Args)]
+pub struct Script {
+    /// End the runs after this many training steps
+    #[arg(long, value_name = "N")]
+    steps: Option<NonZeroU64>,
 
     /// The longest that one run may take: seconds, or a number with s, m or h
     #[arg(long, value_name = "TIME", value_parser = duration)]
@@ -88,7 +120,13 @@ pub struct Script {
     #[arg(long, value_name = "DIR")]
     shared: Option<PathBuf>,
 
-    /// Also fail where the runs differ only by the order in which gradients were added up
+    /// With --vary, store every step of the first run up to this size, and then ever fewer
+    /// [default: 4000]
+    #[arg(long, value_name = "MB", requires = "vary")]
+    disk: Option<u32>,
+
+    /// Also fail where the runs differ only by rounding, as by the order in which gradients were
+    /// added up
     #[arg(long)]
     exact: bool,
 
@@ -107,27 +145,41 @@ impl Command {
     pub fn run(self) -> replicheck::Result<ExitCode> {
         clear_up_on_interrupt();
         Ok(match self {
-            Self::Check { checkpoint, only, skip, script } => {
+            Self::Check { checkpoint, only, skip, resuming, script } => {
                 let mut options = CheckOptions::new(&script.command);
-                options.script = script.options(checkpoint.unwrap_or_default());
+                options.script = resuming.add_to(script.options(checkpoint.unwrap_or_default()));
                 (options.only, options.skip) = (only, skip);
                 let outcome = check::check(&options, &Bar::runs());
                 script.output.emit(outcome)
             }
-            Self::Resume { checkpoint, script } => {
-                let outcome = resume::check(&script.options(checkpoint), &Bar::runs());
-                script.output.emit(outcome)
+            Self::Resume { checkpoint, resuming, script } => {
+                let options = resuming.add_to(script.options(checkpoint));
+                script.output.emit(resume::check(&options, &Bar::runs()))
+            }
+            Self::Compare { vary, script } => {
+                let mut options = CompareOptions::new(&script.command, Vec::new());
+                options.script = script.options(String::new());
+                options.script.vary = vary;
+                script.output.emit(replicheck::compare(&options, &Bar::runs()))
             }
         })
+    }
+}
+
+impl Resuming {
+    fn add_to(self, mut options: Options) -> Options {
+        options.resume_args = self.resume_args.map_or(Vec::new(), |words| words.0);
+        options.stop_after = self.stop_after_save.unwrap_or_default();
+        options.vary = self.vary;
+        options
     }
 }
 
 impl Script {
     fn options(&self, checkpoint: String) -> Options {
         let mut options = Options::new(&self.command, checkpoint);
-        options.resume_args = self.resume_args.clone().map_or(Vec::new(), |words| words.0);
         options.steps = self.steps;
-        options.stop_after = self.stop_after_save.unwrap_or_default();
+        options.disk = self.disk.map_or(options.disk, |megabytes| u64::from(megabytes) * 1_000_000);
         options.timeout = self.timeout;
         options.keep = self.keep.clone().map(|folder| folder.unwrap_or_else(unused_folder));
         options.exact = self.exact;

@@ -46,6 +46,15 @@ pub fn reordered_sum(dtype: DType) -> f64 {
 /// of its own. A reordered sum may change it by this fraction of the largest gradient.
 pub const ZERO_GRADIENT: f64 = 1e-5;
 
+/// Rounding can move a value across the corner of a ReLU, or change which of two is larger. The
+/// gradient then jumps. Up to this fraction of its norm, a jump in a few steps is taken for that.
+/// It is also above what rounding a constant to `bf16` does to every gradient.
+pub const GRADIENT_JUMP: f64 = 5e-3;
+
+/// For two implementations of one update from the same gradient, as a fraction of the update's norm.
+/// Adam's `1 - β₂` is off by 6e-5 of itself in `f32`.
+pub const UPDATE: f64 = 3.0 * RTOL;
+
 /// Up to this size, the square of a gradient can underflow in `f32`. Adam multiplies the square by
 /// 1 - β₂, a GPU may flush results below 1e-38 to zero, and the rest is a margin.
 pub const MAX_WITHOUT_SQUARE: f64 = 1e-15;

@@ -22,11 +22,13 @@ mod passes;
 pub(crate) mod repairs;
 mod replicas;
 mod restoration;
+mod varied;
 
 pub use crate::finding::Cause;
 pub(crate) use charts::charts;
 pub(crate) use files::{add_clues, between_files};
 pub(crate) use labeled::{Label, LabeledState};
+pub(crate) use varied::between_runs;
 
 use crate::compare::{Comparison, Criteria, Difference, Gap, InvalidValues, Pairing, Verdict};
 use crate::finding::{Explanation, Finding, First};

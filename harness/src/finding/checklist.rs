@@ -9,6 +9,8 @@ use crate::compare::Verdict;
 pub(crate) struct Item {
     /// Such as `ranks`.
     pub name: &'static str,
+    /// In `compare`, the values of its run, such as "ranks=4 accum=1".
+    pub run: Option<String>,
     /// Its title is the question that it asks.
     pub check: Check,
     /// If not, its first note says why, and which option would let it run.
@@ -35,6 +37,11 @@ pub enum Status {
 }
 
 impl Item {
+    /// What a report calls it.
+    pub fn label(&self) -> &str {
+        self.run.as_deref().unwrap_or(self.name)
+    }
+
     pub fn status(&self) -> Status {
         match self.check.finding.verdict {
             _ if !self.has_run => Status::NotRun,

@@ -119,3 +119,14 @@ pub fn clause(difference: &Difference, [subject, reference]: [impl Display; 2]) 
         Gap::Described(text) => format!("`{name}`: {text}"),
     }
 }
+
+/// How a batch was split: "all 16", "4 parts of 4".
+pub fn parts(sizes: &[usize]) -> String {
+    match sizes {
+        [whole] => format!("all {whole}"),
+        [first, rest @ ..] if rest.iter().all(|size| size == first) => {
+            format!("{} of {first}", count(sizes.len(), "part"))
+        }
+        _ => format!("parts of {}", list(sizes.iter().map(usize::to_string), 6)),
+    }
+}

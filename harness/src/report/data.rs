@@ -57,6 +57,8 @@ pub struct Check {
 pub struct ScriptCheck {
     /// Such as `ranks` or `resume`.
     pub name: &'static str,
+    /// In `compare`, the values of the run that is held against the first, such as `ranks=4`.
+    pub run: Option<String>,
     pub status: Status,
     pub passed: bool,
     /// The question that it asks.
@@ -208,6 +210,7 @@ impl ScriptCheck {
     pub(super) fn of(item: &finding::Item) -> Self {
         Self {
             name: item.name,
+            run: item.run.clone(),
             status: item.status(),
             passed: item.status() == Status::Passed,
             title: item.check.title.clone(),

@@ -56,14 +56,14 @@ fn script_suite(checklist: &Checklist) -> TestSuite {
     let mut suite = TestSuite::new(&name);
     for item in &checklist.items {
         suite.add_test_case(match (item.status(), &item.error) {
-            (Status::Error, Some(failure)) => error(&name, item.name, failure),
+            (Status::Error, Some(failure)) => error(&name, item.label(), failure),
             // If no check could run, the suite must not look as if it had passed.
             (Status::NotRun, _) if checklist.items.iter().any(|item| item.has_run) => {
                 let mut status = TestCaseStatus::skipped();
                 status.set_message(one_line(&item.check.finding.notes.concat()));
-                named(&name, item.name, status)
+                named(&name, item.label(), status)
             }
-            _ => case(&name, item.name, &item.check),
+            _ => case(&name, item.label(), &item.check),
         });
     }
     suite

@@ -24,8 +24,9 @@ pub fn render(body: &Body) -> String {
             (result.into(), vec![line(verdict, &check.title, &[&check.finding]), text()])
         }
         Body::Script { checklist, .. } => {
-            let of_item =
-                |item: &Item| line(words::status(item.status()), item.name, &[&item.check.finding]);
+            let of_item = |item: &Item| {
+                line(words::status(item.status()), item.label(), &[&item.check.finding])
+            };
             let lines = checklist.items.iter().map(of_item);
             (words::status_counts(checklist), lines.chain([text()]).collect())
         }

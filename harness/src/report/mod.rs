@@ -122,7 +122,7 @@ impl Report {
         checks.map(|check| check.finding).collect()
     }
 
-    /// The checklist of `check`. Other commands have none.
+    /// The checklist of `check` or `compare`. Other commands have none.
     pub fn checks(&self) -> Vec<data::ScriptCheck> {
         let Body::Script { checklist, .. } = &self.0 else { return Vec::new() };
         checklist.items.iter().map(data::ScriptCheck::of).collect()

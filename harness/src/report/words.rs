@@ -110,7 +110,7 @@ pub(super) fn gap(tensor: &Difference, [subject, reference]: &[String; 2]) -> St
             let share =
                 format!("{} of {}", grouped(distance.differing), grouped(distance.elements));
             let values = match distance.first {
-                None => "the same values".into(),
+                None if distance.differing == 0 => "the same values".into(),
                 Some((_, values)) if distance.elements == 1 => against(told_apart(values)),
                 Some((at, values)) if distance.differing == 1 => {
                     format!("[{at}] is {}", against(told_apart(values)))

@@ -17,17 +17,25 @@ pub struct Interruption {
 
 /// Such as "train.py on 2 ranks, resumed after step 24".
 pub fn title(options: &Options, recording: &Recording, interruptions: &[Interruption]) -> String {
-    let words: Vec<_> = options.command.iter().map(|word| word.to_string_lossy()).collect();
-    let script = words.iter().flat_map(|word| word.split(' ')).find(|word| word.ends_with(".py"));
-    let mut title = script.unwrap_or(&words[0]).to_owned();
+    let mut title = script(&options.filled(0));
     if recording.ranks.len() > 1 {
         title += &format!(" on {} ranks", recording.ranks.len());
+    }
+    if !options.vary.is_empty() {
+        title += &format!(", from {} to {}", options.label(0), options.label(1));
     }
     match interruptions {
         [] => title,
         [only] => format!("{title}, resumed after step {}", only.step),
         _ => format!("{title}, resumed after each of {}", count(interruptions.len(), "save")),
     }
+}
+
+/// The command's script, or else its program.
+pub fn script(options: &Options) -> String {
+    let words: Vec<_> = options.command.iter().map(|word| word.to_string_lossy()).collect();
+    let script = words.iter().flat_map(|word| word.split(' ')).find(|word| word.ends_with(".py"));
+    script.unwrap_or(&words[0]).to_owned()
 }
 
 pub fn interruptions(interruptions: &[Interruption]) -> Listing {

@@ -12,7 +12,9 @@ mod listings;
 mod observe;
 mod options;
 mod recording;
+mod vary;
 
 pub use launch::{join, validate};
 pub use options::{Options, StopAfter};
 pub use recording::{ExactStep, IMPLEMENTATION_KEYS, Rank, Recording, StateTensor};
+pub use vary::Vary;

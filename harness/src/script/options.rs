@@ -5,6 +5,9 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::vary::{self, Vary};
+use crate::{Error, Result};
+
 /// A training command, and how to interrupt and resume it.
 ///
 /// ```no_run
@@ -40,6 +43,12 @@ pub struct Options {
     pub folder: Option<PathBuf>,
     /// For a command that runs on several machines: a folder that has this path on all of them.
     pub shared: Option<PathBuf>,
+    /// Placeholders whose values differ between runs. The lists move together. In a resume, the
+    /// first values save and the second resume.
+    pub vary: Vec<Vary>,
+    /// With `vary`, the first run stores every step until that takes this many bytes, and then
+    /// ever fewer steps.
+    pub disk: u64,
 }
 
 /// Which save a run is interrupted after.
@@ -72,6 +81,52 @@ impl Options {
             exact: false,
             folder: None,
             shared: None,
+            vary: Vec::new(),
+            disk: 4_000_000_000,
         }
+    }
+
+    /// How many values each varied placeholder has.
+    pub(crate) fn settings(&self) -> usize {
+        self.vary.first().map_or(1, |first| first.values.len())
+    }
+
+    /// Such as "ranks=4 accum=1".
+    pub(crate) fn label(&self, setting: usize) -> String {
+        vary::label(&self.vary, setting)
+    }
+
+    pub(crate) fn validate_vary(&self) -> Result<()> {
+        let command = self.command.iter().map(|word| word.to_string_lossy().into_owned());
+        vary::validate(&self.vary, &Vec::from_iter(command.chain(self.resume_args.clone())))
+    }
+
+    /// For `resume` and `check`.
+    pub(crate) fn validate_vary_for_resume(&self) -> Result<()> {
+        self.validate_vary()?;
+        let problem = match self.settings() {
+            1 => return Ok(()),
+            _ if self.checkpoint.is_empty() => "needs --checkpoint",
+            2 => return Ok(()),
+            _ => "takes two values",
+        };
+        Err(Error::input(format!(
+            "--vary {problem} here: the first value saves, and the second resumes. To hold fresh \
+             runs against each other, use `replicheck compare`"
+        )))
+    }
+
+    /// The options of one run, which has the values at `setting`.
+    pub(crate) fn filled(&self, setting: usize) -> Self {
+        let mut own = self.clone();
+        let vary = std::mem::take(&mut own.vary);
+        if !vary.is_empty() {
+            let fill = |word: &String| vary::fill(&vary, setting, word);
+            let command = self.command.iter();
+            own.command = command.filter_map(|one| vary::fill_word(&vary, setting, one)).collect();
+            own.resume_args = self.resume_args.iter().filter_map(fill).collect();
+            own.checkpoint = fill(&self.checkpoint).unwrap_or_default();
+        }
+        own
     }
 }

@@ -26,7 +26,7 @@ struct Script {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Case {
-    /// `check`, or by default `resume`.
+    /// `check`, `compare`, or by default `resume`.
     command: Option<String>,
     /// Whether to leave out `--checkpoint` and `--resume-args`.
     no_checkpoint: bool,
@@ -36,14 +36,24 @@ struct Case {
     sources: Option<Vec<String>>,
     variants: String,
     flags: String,
-    /// How many torchrun starts.
-    ranks: Option<usize>,
+    /// How many torchrun starts: a number, or a placeholder.
+    ranks: Option<toml::Value>,
     exit: i32,
+    /// The step of the first difference.
+    step: Option<u64>,
+    /// It starts many processes, and is left to the nightly workflow.
+    is_slow: bool,
     causes: Vec<String>,
     /// Text that the report holds.
     says: Vec<String>,
     /// Whether to start Python afresh, so that the probe is there before PyTorch is imported.
     real_interpreter: bool,
+}
+
+impl Case {
+    fn ranks(&self) -> Option<String> {
+        self.ranks.as_ref().map(|ranks| ranks.as_str().map_or(ranks.to_string(), String::from))
+    }
 }
 
 pub fn trials() -> Vec<Trial> {
@@ -52,13 +62,13 @@ pub fn trials() -> Vec<Trial> {
     for (file, script) in scripts {
         let script: &Script = Box::leak(Box::new(script.try_into().unwrap()));
         for case in &script.cases {
-            let ranks = case.ranks.map(|ranks| format!("on {ranks}")).unwrap_or_default();
+            let ranks = case.ranks().map(|ranks| format!("on {ranks}")).unwrap_or_default();
             let command = case.command.as_deref().unwrap_or_default();
             let name = format!("{command} {file} {} {} {ranks}", case.variants, case.flags);
             let (name, file) =
                 (name.split_whitespace().collect::<Vec<_>>().join(" "), file.clone());
             let trial = with_python(name, move |python| run(python, &file, script, case));
-            trials.push(trial.with_ignored_flag(script.needs.is_some()));
+            trials.push(trial.with_ignored_flag(script.needs.is_some() || case.is_slow));
         }
     }
     trials
@@ -86,14 +96,15 @@ fn run(python: &OsStr, file: &str, script: &Script, case: &Case) {
     command.envs(fork_server::ENVIRONMENT).env("HF_HUB_OFFLINE", "1");
     command.env("GLOO_SOCKET_IFNAME", fork_server::LOOPBACK);
     command.arg("--json").args(case.flags.split_whitespace());
-    if !case.no_checkpoint {
+    let has_checkpoint = !case.no_checkpoint && case.command.as_deref() != Some("compare");
+    if has_checkpoint {
         command.args(["--checkpoint", &script.checkpoint]);
     }
-    if !case.no_checkpoint && !script.resumes_by_itself {
+    if has_checkpoint && !script.resumes_by_itself {
         command.args(["--resume-args", "--resume {checkpoint}"]);
     }
     command.arg("--").arg(python);
-    if let Some(ranks) = case.ranks {
+    if let Some(ranks) = case.ranks() {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let launcher = format!(
             "-m torch.distributed.run --master-addr 127.0.0.1 --master-port {port} \
@@ -106,7 +117,7 @@ fn run(python: &OsStr, file: &str, script: &Script, case: &Case) {
     let output = command.output().unwrap();
     let text = all_text(&output);
     let report: Value = serde_json::from_slice(&output.stdout).expect(&text);
-    let brief = ["verdict", "evidence", "effects", "notes", "error"]
+    let brief = ["verdict", "evidence", "effects", "notes", "warnings", "error"]
         .map(|key| report[key].to_string())
         .join("\n");
     println!("{brief}");
@@ -114,6 +125,9 @@ fn run(python: &OsStr, file: &str, script: &Script, case: &Case) {
     if !(2..=3).contains(&case.exit) || !case.causes.is_empty() {
         assert_eq!(report["causes"], Value::from(case.causes.clone()));
         assert!(!text.contains("The probe could not"));
+    }
+    if let Some(step) = case.step {
+        assert_eq!(report["first"]["step"], step);
     }
     if let Some(sources) = &case.sources {
         assert_eq!(report["sources"], Value::from(sources.clone()));

@@ -8,6 +8,8 @@ mod cases;
 mod checklist;
 #[cfg(unix)]
 mod commands;
+#[cfg(unix)]
+mod compare;
 mod fork_server;
 #[cfg(unix)]
 mod machines;
@@ -28,10 +30,16 @@ fn main() {
     #[cfg(unix)]
     trials.extend(machines::trials());
     #[cfg(unix)]
-    let trials = [trials, checklist::trials(), commands::trials(), fork_server::tests::trials()]
-        .into_iter()
-        .flatten()
-        .collect();
+    let trials = [
+        trials,
+        checklist::trials(),
+        commands::trials(),
+        compare::trials(),
+        fork_server::tests::trials(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 

@@ -1,4 +1,4 @@
-"""Records what a PyTorch training script holds at each step. It compares and changes nothing."""
+"""Records what a PyTorch training script holds at each step. It changes nothing unless asked."""
 
 from __future__ import annotations
 

@@ -164,6 +164,26 @@ class Hooks:
         self.wrappers.append(hook.__code__)
         return hook
 
+    def update_hook(self) -> Function:
+        def hook(optimizer: Any, args: Any, kwargs: Any) -> Any:
+            if is_compiling():
+                return None
+            original = kwargs.get("closure", args[1] if len(args) > 1 else None)
+            if not callable(original):
+                return self.notify(Listener.before_update, optimizer)
+
+            def closure(*args: Any, **kwargs: Any) -> Any:
+                loss = original(*args, **kwargs)
+                self.notify(Listener.before_update, optimizer)
+                return loss
+
+            if "closure" in kwargs:
+                return args, {**kwargs, "closure": closure}
+            return (args[0], closure, *args[2:]), kwargs
+
+        self.wrappers.append(hook.__code__)
+        return hook
+
     def hide_from(self, dynamo: Any) -> None:
         """Dynamo must skip the wrappers as it skips PyTorch's own, and compile the rest."""
         for code in self.wrappers:
@@ -207,6 +227,8 @@ def install(folder: str) -> Hooks:
     hooks.wrap(torch.nn.Module, "state_dict", hooks.around_state_dict)
     savers.watch(hooks.wrap, lambda save: hooks.notify(Listener.before_save, save))
     register_optimizer_step_pre_hook(hooks.optimizer_hook(Listener.before_step))
+    if hooks.recorder.run.plan.lockstep:
+        register_optimizer_step_pre_hook(hooks.update_hook())
     register_optimizer_step_post_hook(hooks.optimizer_hook(Listener.after_step))
     when_imported("torch._dynamo", hooks.hide_from)
     atexit.register(hooks.finish)

@@ -49,6 +49,8 @@ class Plan:
     variables: dict[str, Any] | None
     # For each rank, the state to put back.
     repairs: list[dict[str, Any]]
+    # How the run leads or follows another.
+    lockstep: dict[str, Any] | None
 
     @staticmethod
     def read(folder: str) -> Plan:
@@ -88,13 +90,16 @@ class Journal:
                 file.write(json.dumps({"version": VERSION}) + "\n")
             file.writelines(_line(event) + "\n" for event in events)
 
-    def start(self) -> None:
+    @staticmethod
+    def place() -> tuple[int, int]:
+        """This process's rank, and the world size."""
         group = torch.distributed
         if group.is_available() and group.is_initialized():
-            self.rank, self.ranks = group.get_rank(), group.get_world_size()
-        else:
-            self.rank = int(os.environ.get("RANK", 0))
-            self.ranks = int(os.environ.get("WORLD_SIZE", 1))
+            return group.get_rank(), group.get_world_size()
+        return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+
+    def start(self) -> None:
+        self.rank, self.ranks = self.place()
         versions = f"Python {platform.python_version()}, PyTorch {torch.__version__}"
         self.write("start", rank=self.rank, ranks=self.ranks, versions=versions)
 

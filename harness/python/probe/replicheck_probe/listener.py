@@ -32,6 +32,9 @@ class Listener:
     def before_step(self, optimizer: Any) -> None:
         """An optimizer is about to update its parameters."""
 
+    def before_update(self, optimizer: Any) -> None:
+        """The same, after any closure has run. It comes only in a run that leads or follows."""
+
     def after_step(self, optimizer: Any) -> None:
         """It has updated them."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+import zlib
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
@@ -72,6 +73,8 @@ class Loaders:
             "persistent_workers": iterator._persistent_workers,
             "epoch": _epoch(iterator._index_sampler),
             "indices": text_digest(" ".join(indices)) if indices else None,
+            "index_sum": sum(zlib.crc32(index.encode(errors="replace")) for index in indices),
+            "has_workers": iterator._num_workers > 0,
             "first_indices": ", ".join(indices[:4])[:60],
         }
         self.recent = self.fetched.setdefault(iterator, deque(maxlen=MAX_AHEAD))

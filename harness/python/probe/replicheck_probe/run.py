@@ -27,6 +27,8 @@ class Run:
         self.step_is_open = False
         # The passes whose full state is stored.
         self.full_state_at = set(self.plan.full_state_at)
+        # The step in progress as the leading run counts it, if this run leads or follows.
+        self.shared_step: int | None = None
         self.discovered_at = -1
         self.objects: list[dict[str, Any]] = []
 

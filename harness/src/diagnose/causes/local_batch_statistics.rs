@@ -3,11 +3,13 @@
 use crate::Result;
 use crate::compare::{Side, Verdict, tolerance};
 use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::diagnose::observations::How;
 use crate::diagnose::passes::Passes;
+use crate::finding::wording::parts;
 use crate::finding::{Cause, Description, Fix};
 use crate::state::history::BatchStatistics;
 use crate::state::{Component, Role};
-use crate::support::text::{count, list, number};
+use crate::support::text::{count, number};
 
 impl Cause {
     pub(crate) const LOCAL_BATCH_STATISTICS: Self = Self::new(&Description {
@@ -40,7 +42,7 @@ const REACHED: &[Component] = &[
 ];
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    let Occasion::Pass(passes) = case.occasion else { return Ok(None) };
+    let Occasion::Pass(passes) = case.occasion else { return Ok(between_runs(case)) };
     let traced = passes.traces.iter().flatten().all(|pass| !pass.layers.is_empty());
     let evidence = match passes.same_samples() {
         Some(_) if traced && passes.same_size() => by_layers(case, passes),
@@ -55,6 +57,28 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         );
         Claim { evidence, tensors }
     }))
+}
+
+fn between_runs(case: &Case) -> Option<Claim> {
+    let [subject, reference] = case.labels;
+    case.varied(|at, found| {
+        let How::BatchStatistics { parts: sizes, only_running } = &found.how else { return None };
+        let (layer, [own, right]) = (&found.sources[0], sizes.each_ref().map(|one| parts(one)));
+        Some(if *only_running {
+            format!(
+                "In {at}, the gradients match. But the running statistics of `{layer}` follow only \
+                 one rank's passes, and so differ; {}.",
+                case.describe_worst(&found.tensors)
+            )
+        } else if own == right {
+            format!("In {at}, `{layer}` normalises over {own} in both runs, with other samples in each part.")
+        } else {
+            format!(
+                "In {at}, `{layer}` computes the mean and variance of the same samples over {own} \
+                 in {subject}, and over {right} in {reference}."
+            )
+        })
+    })
 }
 
 fn by_layers(case: &Case, passes: &Passes) -> Option<String> {
@@ -129,14 +153,4 @@ fn pooled(parts: &[&BatchStatistics]) -> Vec<(f64, f64)> {
         (mean, average(&|part| f64::from(part.variance[at]) + spread(part)))
     };
     (0..parts[0].mean.len()).map(channel).collect()
-}
-
-fn parts(sizes: &[usize]) -> String {
-    match sizes {
-        [whole] => format!("all {whole}"),
-        [first, rest @ ..] if rest.iter().all(|size| size == first) => {
-            format!("{} of {first}", count(sizes.len(), "part"))
-        }
-        _ => format!("parts of {}", list(sizes.iter().map(usize::to_string), 6)),
-    }
 }

@@ -3,10 +3,11 @@
 use crate::Result;
 use crate::compare::{Side, tolerance};
 use crate::diagnose::case::{Case, Claim, Occasion};
+use crate::diagnose::observations::How;
 use crate::diagnose::replicas::side_without_all_reduce;
-use crate::finding::{Cause, Description, Explanation, Fix};
+use crate::finding::{Cause, Description, Explanation, Fix, wording};
 use crate::state::Component;
-use crate::support::text::{count, number};
+use crate::support::text::{count, fraction, number};
 
 impl Cause {
     pub(crate) const LOSS_WEIGHTING: Self = Self::new(&Description {
@@ -32,7 +33,7 @@ const REACHED: &[Component] =
     &[Component::Gradients, Component::Parameters, Component::Optimizer, Component::Ema];
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    let Occasion::Pass(passes) = case.occasion else { return Ok(None) };
+    let Occasion::Pass(passes) = case.occasion else { return Ok(between_runs(case)) };
     let weights = passes.traces.each_ref().map(|passes| {
         passes.iter().flat_map(|pass| pass.weights.iter().copied()).collect::<Vec<_>>()
     });
@@ -66,4 +67,18 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         return Ok(None);
     }
     Ok(Some(Claim { evidence, tensors: case.take_all(REACHED) }))
+}
+
+fn between_runs(case: &Case) -> Option<Claim> {
+    let [subject, reference] = case.labels;
+    case.varied(|at, found| {
+        let How::SampleWeights { parts, spread } = &found.how else { return None };
+        let [own, right] = parts.each_ref().map(|sizes| wording::parts(sizes));
+        Some(format!(
+            "In {at}, the same samples run as {own} in {subject}, and as {right} in {reference}. \
+             Those of one part count {} more than those of another, as when each part takes its \
+             own mean over a different number of samples or tokens.",
+            fraction(spread - 1.0)
+        ))
+    })
 }

@@ -5,6 +5,7 @@ mod different_steps;
 mod ema_not_restored;
 mod ema_statistics_stale;
 mod extra_optimizer_step;
+mod gradient_scale_differs;
 mod key_prefix;
 mod local_batch_statistics;
 mod loss_weighting;
@@ -26,15 +27,19 @@ mod replica_statistics_differ;
 mod replica_weights_differ;
 mod replicas_averaged;
 mod replicas_mixed;
+mod rng_differs;
 mod rng_not_restored;
 mod rounding;
 mod same_batch_on_ranks;
+mod samples_differ;
 mod save_not_atomic;
 mod save_not_copied;
 mod saved_mid_step;
 mod scaler_not_restored;
+mod schedule_differs;
 mod scheduler_not_restored;
 mod shape_mismatch;
+mod start_differs;
 pub(super) mod state_not_restored;
 mod statistics_differ;
 mod statistics_not_restored;
@@ -99,6 +104,11 @@ const RULES: &[(Cause, Rule)] = &[
     (Cause::STATISTICS_DIFFER, statistics_differ::rule),
     (Cause::SAVED_MID_STEP, saved_mid_step::rule),
     (Cause::SAVE_NOT_ATOMIC, save_not_atomic::rule),
+    (Cause::START_DIFFERS, start_differs::rule),
+    (Cause::SAMPLES_DIFFER, samples_differ::rule),
+    (Cause::RNG_DIFFERS, rng_differs::rule),
+    (Cause::GRADIENT_SCALE_DIFFERS, gradient_scale_differs::rule),
+    (Cause::SCHEDULE_DIFFERS, schedule_differs::rule),
     (Cause::NONDETERMINISTIC, nondeterministic::rule),
     (Cause::UNEXPLAINED, unexplained::rule),
 ];

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::diagnose::copies::Copies;
 use crate::diagnose::observations::claims::observed;
-use crate::diagnose::observations::{Fact, Link, RankDifference, RankFact};
+use crate::diagnose::observations::{Fact, How, Link, RankDifference, RankFact};
 use crate::diagnose::replicas::disagreement;
 use crate::finding::{Cause, Description, Explanation, Fix};
 use crate::state::Component;
@@ -31,7 +31,7 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    if let Some(claim) = outside_ddp(case).or_else(|| after_resume(case)) {
+    if let Some(claim) = outside_ddp(case).or_else(|| after_resume(case)).or_else(|| varied(case)) {
         return Ok(Some(claim));
     }
     if let Some(claim) = diverged_ranks(case) {
@@ -104,6 +104,17 @@ fn after_resume(case: &Case) -> Option<Claim> {
          not part of what is loaded."
     );
     Some(Claim::observed(at, format!("model.{model}"), evidence))
+}
+
+fn varied(case: &Case) -> Option<Claim> {
+    case.varied(|at, found| {
+        matches!(found.how, How::RankGradients).then(|| {
+            format!(
+                "In {at}, the ranks of {} step with different gradients: nothing averaged them.",
+                case.labels[0]
+            )
+        })
+    })
 }
 
 /// The tensors stay open: they were also not restored.

@@ -5,6 +5,7 @@ use crate::compare::{Difference, Gap, Side};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::diagnose::counters::doubled_hint;
 use crate::diagnose::observations::claims::{final_state, reset_counters};
+use crate::diagnose::observations::{At, How, Place, RunDifference};
 use crate::diagnose::passes::Passes;
 use crate::diagnose::replicas::side_without_all_reduce;
 use crate::finding::Explanation;
@@ -66,8 +67,45 @@ fn from_observations(case: &Case) -> Option<Claim> {
             matches!(component, Component::Parameters | Component::Other)
         });
     }
+    if let Some(claim) = case.varied(|at, found| between_runs(case, at, found)) {
+        return Some(claim);
+    }
     let claim = case.observations.iter().find_map(|observation| observation.difference(case))?;
     Some(claim.and(reset_counters(case.observations)))
+}
+
+fn between_runs(case: &Case, at: At, found: &RunDifference) -> Option<String> {
+    let pass = |backward: &bool| if *backward { "backward" } else { "forward" };
+    let what = match &found.how {
+        How::Pass(place) => {
+            let place = match place {
+                Place::In { layer, backward } => {
+                    format!("the {} pass first differs in `{layer}`", pass(backward))
+                }
+                Place::Before { layer, backward } => {
+                    format!("the {} pass first differs in what reaches `{layer}`", pass(backward))
+                }
+                Place::Forward => "the model's outputs differ".into(),
+                Place::Loss => "the outputs match, but the loss or its targets differ".into(),
+                Place::Backward => "the outputs match, but the gradients differ".into(),
+                Place::Unknown => "the gradients differ".into(),
+            };
+            format!("both runs have the same weights and samples. From there, {place}")
+        }
+        How::Update => "the gradients match, but the update of the weights differs".into(),
+        How::UpdateByHand => "the weights and the samples match, but the update differs".into(),
+        How::Trained => "the runs train different parameters".into(),
+        How::Buffers => "the gradients match, but the buffers change differently".into(),
+        How::Average => "the training matches, but a copy of the model changes differently".into(),
+        How::Evaluation => {
+            let site = &found.sources[0];
+            return Some(format!(
+                "After {at}, the weights match, but the evaluation at {site} gives different outputs for the same batch."
+            ));
+        }
+        _ => return None,
+    };
+    Some(format!("In {at}, {what}; {}.", case.describe_worst(&found.tensors)))
 }
 
 /// A path, a setting or a note that a script saved beside its state.

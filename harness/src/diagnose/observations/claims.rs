@@ -2,6 +2,7 @@
 
 use super::facts::{At, Fact, Observation, Stage};
 use super::inputs::Inputs;
+use super::varied::RunDifference;
 use crate::compare::{Difference, Gap};
 use crate::diagnose::case::{Case, Claim};
 use crate::finding::wording;
@@ -50,6 +51,18 @@ impl Claim {
     }
 }
 
+impl Case<'_> {
+    /// The claim of a difference between two varied runs, if `evidence` has words for it.
+    pub(in crate::diagnose) fn varied(
+        &self,
+        evidence: impl Fn(At, &RunDifference) -> Option<String>,
+    ) -> Option<Claim> {
+        observed!(self.observations, Fact::Varied(found) => found).find_map(|(at, found)| {
+            Some(Claim { evidence: evidence(at, found)?, tensors: found.tensors.clone() })
+        })
+    }
+}
+
 impl Observation {
     /// What differs, with no cause; `None` for a fact that may be harmless. A comparison fails
     /// wherever this is `Some`, since `unexplained` takes what no other rule does.
@@ -61,14 +74,8 @@ impl Observation {
                 (name.into(), format!("At {at} {what}."))
             }
             Fact::Hyperparameters(found) => {
-                let clauses = found.values.iter().map(|(key, texts)| {
-                    let [own, right] = match texts.each_ref().map(|text| text.parse()) {
-                        [Ok(own), Ok(right)] => told_apart([own, right]),
-                        _ => texts.clone(),
-                    };
-                    format!("{key} {own} instead of {right}")
-                });
-                let evidence = format!("In {at}, `{}` used {}.", found.optimizer, list(clauses, 3));
+                let values = instead_of(&found.values);
+                let evidence = format!("In {at}, `{}` used {values}.", found.optimizer);
                 (format!("optimizer.{}", found.values[0].0), evidence)
             }
             Fact::Drift { component, object } => {
@@ -124,6 +131,18 @@ impl Stage {
             }
         }
     }
+}
+
+/// "lr 0.1 instead of 0.2".
+pub(in crate::diagnose) fn instead_of(values: &[(String, [String; 2])]) -> String {
+    let clauses = values.iter().map(|(key, texts)| {
+        let [own, right] = match texts.each_ref().map(|text| text.parse()) {
+            [Ok(own), Ok(right)] => told_apart([own, right]),
+            _ => texts.clone(),
+        };
+        format!("{key} {own} instead of {right}")
+    });
+    list(clauses, 3)
 }
 
 /// "`a`, `b`, `c` and 2 more".

@@ -7,6 +7,7 @@ use super::ranks::{RankDifference, RankFact};
 use super::saving::Saving;
 use super::training::TrainingFact;
 use super::variation::Variation;
+use super::varied::RunDifference;
 use crate::compare::Difference;
 use crate::state::{Component, Name};
 use crate::support::text::count;
@@ -33,6 +34,8 @@ pub enum Fact {
     },
     /// What varies between two fresh runs.
     Varies(Variation),
+    /// Two runs whose commands differ in a setting.
+    Varied(RunDifference),
     /// Something about a save.
     Saving(Saving),
     /// The training diverges here.

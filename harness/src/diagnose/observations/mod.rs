@@ -11,6 +11,7 @@ mod saving;
 mod sources;
 mod training;
 mod variation;
+mod varied;
 
 pub use evidence::{Evidence, Relation};
 pub use facts::{At, Fact, Hyperparameters, LostVariable, MissingKeys, Observation, Stage};
@@ -19,3 +20,4 @@ pub use ranks::{Link, RankDifference, RankFact, RepeatedSamples, SameBatches};
 pub use saving::{AfterKill, Saving};
 pub use training::{StaleUse, TrainingFact};
 pub use variation::Variation;
+pub use varied::{Draw, How, Place, RunDifference, Scale};

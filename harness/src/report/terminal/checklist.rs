@@ -1,6 +1,7 @@
 //! The report of `check`: a line for each check, and then what each one found.
 
 use super::screen::{BAD, BOLD, DIM, GOOD, PLAIN, Screen, WARNING};
+use crate::compare::Verdict;
 use crate::finding::{Checklist, Item, Status};
 use crate::report::words;
 use crate::support::text::list;
@@ -25,10 +26,13 @@ impl Screen {
 
     fn summary_line(&mut self, item: &Item) {
         let (status, finding) = (item.status(), &item.check.finding);
-        let head = format!("{:12} {:8}  ", words::status(status), item.name);
+        let head = format!("{:12} {:8}  ", words::status(status), item.label());
         let causes = list(finding.causes.iter().map(|one| one.cause.id()), 4);
         let text = match status {
             Status::NotRun => (DIM, finding.notes.first().map_or("", String::as_str)),
+            _ if item.run.is_some() && (causes.is_empty() || finding.verdict == Verdict::Close) => {
+                (PLAIN, finding.verdict.name())
+            }
             _ if causes.is_empty() => (PLAIN, item.check.title.as_str()),
             _ => (BOLD, causes.as_str()),
         };

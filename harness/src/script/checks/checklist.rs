@@ -134,5 +134,11 @@ fn item(definition: &Definition, options: &CheckOptions, runs: &mut Runs) -> Res
         Err(error) => (inconclusive("The command failed."), true, Some(error)),
     };
     let finding = Finding { framework: Some("PyTorch"), ..finding };
-    Ok(Item { name, check: Check::up_to(runs.worst_passing(), question, finding), has_run, error })
+    Ok(Item {
+        name,
+        run: None,
+        check: Check::up_to(runs.worst_passing(), question, finding),
+        has_run,
+        error,
+    })
 }

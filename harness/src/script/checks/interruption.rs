@@ -4,6 +4,7 @@ use super::findings::{inconclusive, joined, with_notes};
 use super::repair::{Repairer, Resume};
 use super::repeat;
 use super::runs::Runs;
+use super::varied_resume;
 use crate::compare::Verdict;
 use crate::finding::{Cause, Finding};
 use crate::script::alignment::Alignment;
@@ -89,6 +90,12 @@ pub fn after(runs: &mut Runs, save: &Save) -> Result<Resumed> {
         (Some(finding), None) => interruption.compare_with_saver(runs, finding)?,
         (None, Some(reason)) => inconclusive(format!("In the resumed run, {reason}.")),
         (None, None) => interruption.compare_with_straight(runs)?,
+    };
+    let finding = if runs.options.vary.is_empty() || resumed.failure.is_some() {
+        finding
+    } else {
+        let both = [&straight.recording, &resumed.recording];
+        varied_resume::add_to(finding, runs, saved, both, interruption.saved_at)?
     };
     runs.launcher.discard(&name("resumed"));
     runs.launcher.discard("repaired");

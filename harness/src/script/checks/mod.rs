@@ -1,6 +1,8 @@
 //! One file for each check. A check says which runs to make, and which evidence to diagnose.
 
 pub mod checklist;
+pub mod compare;
+mod comparison;
 mod crash;
 pub mod exact;
 mod findings;
@@ -12,3 +14,4 @@ pub mod resume;
 mod runs;
 mod save;
 mod training;
+mod varied_resume;

@@ -32,11 +32,22 @@ pub enum Outcome {
 impl<'a> Runs<'a> {
     /// Makes the straight run.
     pub fn start(options: &'a Options, progress: &'a dyn Progress) -> Result<Self> {
+        options.validate_vary_for_resume()?;
+        let plan = Plan { final_parameters: true, ..Plan::default() };
+        Self::start_with(options, progress, "straight", plan)
+    }
+
+    /// The same with another plan, in a folder called `name`.
+    pub fn start_with(
+        options: &'a Options,
+        progress: &'a dyn Progress,
+        name: &str,
+        plan: Plan,
+    ) -> Result<Self> {
         let mut launcher = Launcher::new(options, progress)?;
         progress.expect(1);
-        let stop_at_step = options.steps.map(u64::from);
-        let plan = Plan { stop_at_step, final_parameters: true, ..Plan::default() };
-        let straight = Rc::new(launcher.fresh("straight", &plan)?.succeeded()?);
+        let plan = Plan { stop_at_step: options.steps.map(u64::from), ..plan };
+        let straight = Rc::new(launcher.fresh(name, &plan)?.succeeded()?);
         Ok(Self { options, progress, launcher, straight, second: None, unrepeatable: None })
     }
 

@@ -13,6 +13,11 @@ const RESUME: &str = "{resume}";
 
 /// Refuses what would write outside the run's folder, or could not be run at all.
 pub fn validate(options: &Options) -> Result<()> {
+    options.validate_vary()?;
+    (0..options.settings()).try_for_each(|setting| validate_run(&options.filled(setting)))
+}
+
+fn validate_run(options: &Options) -> Result<()> {
     let mentions = |text| options.command.iter().any(|word| word.to_string_lossy().contains(text));
     let inside = options.checkpoint.strip_prefix(OUT).filter(|rest| {
         rest.chars().next().is_none_or(std::path::is_separator)

@@ -62,7 +62,7 @@ impl<'a> Launcher<'a> {
         let out = root.join("out").into_os_string().into_string();
         let out =
             out.map_err(|_| Error::file(&root, "the path of a run's folder must be UTF-8"))?;
-        let pattern = command::pattern(&options.checkpoint, &out);
+        let pattern = command::pattern(&options.filled(0).checkpoint, &out);
         Ok(Self { options, progress, scratch, probe, root, out, pattern, runs: 0 })
     }
 
@@ -104,7 +104,8 @@ impl<'a> Launcher<'a> {
 
     /// Whether the command is told of `{out}`. If not, its runs may find each other's files.
     pub fn has_own_folder(&self) -> bool {
-        command::words(self.options, &self.out, None) != command::words(self.options, "", None)
+        let options = &self.options.filled(0);
+        command::words(options, &self.out, None) != command::words(options, "", None)
     }
 
     /// Keeps the folder that an interrupted run left, so that [`Self::repaired`] can start from it.
@@ -114,9 +115,14 @@ impl<'a> Launcher<'a> {
 
     /// Another resumed run from the folder that was kept. It replaces the folder of the one before.
     pub fn repaired(&mut self, plan: &Plan, save: &Save) -> Result<Run> {
+        self.resumed_again("repaired", plan, save)
+    }
+
+    /// The same, in a folder called `name`.
+    pub fn resumed_again(&mut self, name: &str, plan: &Plan, save: &Save) -> Result<Run> {
         folders::duplicate(&self.scratch.path().join("for-repairs"), Path::new(&self.out))?;
-        let _ = fs::remove_dir_all(self.root.join("repaired"));
-        self.resumed("repaired", plan, save)
+        let _ = fs::remove_dir_all(self.root.join(name));
+        self.resumed(name, plan, save)
     }
 
     /// Removes a run's folder early, unless it is to be kept.
@@ -140,7 +146,11 @@ impl<'a> Launcher<'a> {
     ) -> Result<Run> {
         self.runs += 1;
         let label = name.split('-').next().unwrap_or(name);
-        self.progress.describe(&format!("the {label} run"));
+        let label = match self.options.label(plan.setting) {
+            values if values.is_empty() => format!("the {label} run"),
+            values => format!("the {label} run with {values}"),
+        };
+        self.progress.describe(&label);
         let records = self.scratch.path().join(format!("records-{}", self.runs));
         let store = self.scratch.path().join("store");
         let mut plan_file = serde_json::json!(plan);
@@ -150,12 +160,14 @@ impl<'a> Launcher<'a> {
         fs::write(records.join("plan.json"), plan_file.to_string())
             .map_err(|error| folders::unwritable(&records, error))?;
 
-        let words = command::words(self.options, &self.out, checkpoint);
+        let words = command::words(&self.options.filled(plan.setting), &self.out, checkpoint);
         let folder = self.options.folder.as_deref().map(folders::existing).transpose()?;
         let (probe, hash_seed) = (self.probe.clone(), plan.hash_seed);
         let invocation = Invocation { words, folder, probe, records: records.clone(), hash_seed };
         let _lifeline = probe::lifeline(&records);
-        let mut tree = invocation.spawn()?;
+        let mut tree = invocation
+            .spawn()
+            .map_err(|error| error.reworded(|text| format!("in {label}, {text}")))?;
         let others = self.options.shared.as_ref().map(|_| Invitation::write(&invocation));
         let others = others.transpose()?;
         let failure_elsewhere = || others.as_ref().and_then(Invitation::failure);
@@ -178,8 +190,7 @@ impl<'a> Launcher<'a> {
 
         let failure = (!succeeded).then(|| {
             let elsewhere = elsewhere.map(|text| format!("\n{text}")).unwrap_or_default();
-            tree.failure(format!("the {label} run {ending}"))
-                .reworded(|text| format!("{text}{elsewhere}"))
+            tree.failure(format!("{label} {ending}")).reworded(|text| format!("{text}{elsewhere}"))
         });
         tree.end();
         drop(others);

@@ -41,20 +41,30 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/listeners/fetches.py",
     "replicheck_probe/listeners/files.py",
     "replicheck_probe/listeners/kills.py",
+    "replicheck_probe/listeners/layer_totals.py",
     "replicheck_probe/listeners/layers.py",
     "replicheck_probe/listeners/loads.py",
+    "replicheck_probe/listeners/parts.py",
     "replicheck_probe/listeners/passes.py",
     "replicheck_probe/listeners/precision.py",
     "replicheck_probe/listeners/recomputation.py",
     "replicheck_probe/listeners/seeds.py",
+    "replicheck_probe/listeners/split_effects.py",
     "replicheck_probe/listeners/statistics.py",
     "replicheck_probe/listeners/step_count.py",
+    "replicheck_probe/listeners/steps.py",
     "replicheck_probe/listeners/unoptimized.py",
     "replicheck_probe/listeners/saves.py",
     "replicheck_probe/listeners/repairs.py",
     "replicheck_probe/listeners/updates.py",
     "replicheck_probe/listeners/variables.py",
     "replicheck_probe/loaders.py",
+    "replicheck_probe/lockstep/__init__.py",
+    "replicheck_probe/lockstep/files.py",
+    "replicheck_probe/lockstep/follower.py",
+    "replicheck_probe/lockstep/leader.py",
+    "replicheck_probe/lockstep/measures.py",
+    "replicheck_probe/lockstep/tensors.py",
     "replicheck_probe/normalization.py",
     "replicheck_probe/reads.py",
     "replicheck_probe/pickles.py",
@@ -114,6 +124,35 @@ pub struct Plan {
     pub variables: Option<VariablesPlan>,
     /// For each rank, the state to put back. It is empty in a run that only records.
     pub repairs: Vec<Repair>,
+    /// Which of the varied values the command gets.
+    #[serde(skip)]
+    pub setting: usize,
+    pub lockstep: Option<Lockstep>,
+}
+
+/// How a run leads or follows others. Steps are counted from 0, as the leading run counts them.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Lockstep {
+    /// The store's folder for this run's state and gradients.
+    pub lead: Option<String>,
+    /// The first step to store.
+    pub first: u64,
+    /// Once it has stored this much, it stores ever fewer steps.
+    pub bytes: u64,
+    /// If there are any, it stores just these steps.
+    pub only: Vec<u64>,
+    /// In those steps it first moves each weight by up to this share of itself.
+    pub nudge: f64,
+    /// The folders of other runs. It takes each step from the first that has it.
+    pub follow: Vec<String>,
+    /// Steps of a warm-up, which are not compared.
+    pub skip: u64,
+    /// What is added to its own count of steps.
+    pub offset: i64,
+    /// The step in which every layer's totals are recorded.
+    pub layers_at: Option<u64>,
+    /// Whether dropout and the statistics of the batch are turned off.
+    pub without_split_effects: bool,
 }
 
 /// Around which pass the script's variables are read.

@@ -22,6 +22,7 @@ pub mod saved_values;
 mod training;
 mod updates;
 mod variables;
+pub mod varied;
 
 pub use charts::charts;
 pub use entry::Scope;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::exact::ExactStep;
 use super::layers::Layers;
+use super::lockstep::Lockstep;
 pub use super::part::{Digest, Part};
 use super::signs::Sign;
 use super::variables::{TrialOutputs, Variables};
@@ -46,6 +47,7 @@ pub enum Event {
     Evaluation(Evaluation),
     Epoch(Epoch),
     Sign(Sign),
+    Lockstep(Box<Lockstep>),
     FinalParameters {
         values: Vec<Value>,
     },
@@ -219,6 +221,11 @@ pub struct Fetch {
     pub epoch: Option<i64>,
     pub indices: Option<Digest>,
     pub first_indices: String,
+    /// Of the indices' checksums. It adds up over the parts of a batch.
+    #[serde(default)]
+    pub index_sum: u64,
+    #[serde(default)]
+    pub has_workers: bool,
 }
 
 /// An optimizer's step; or, where there is no optimizer, a model's gradients after a backward.

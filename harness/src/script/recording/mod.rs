@@ -3,6 +3,7 @@
 mod events;
 mod exact;
 mod layers;
+pub mod lockstep;
 mod part;
 mod read;
 mod rename;
@@ -18,6 +19,7 @@ pub use exact::{ExactStep, StateTensor};
 pub(super) use signs::signs;
 pub use signs::{Buffer, Movement, Sign, StatisticsChange, TensorName};
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use indexmap::{IndexMap, IndexSet};
@@ -55,6 +57,8 @@ pub struct Rank {
     pub samples: Vec<Sample>,
     pub passes: Vec<Pass>,
     pub exact_steps: Vec<ExactStep>,
+    /// If it led or followed another run.
+    pub steps: BTreeMap<u64, lockstep::Step>,
     pub evaluations: Vec<Evaluation>,
     pub epochs: Vec<Epoch>,
     /// They are read within one run, and keep the names that the objects have in it.

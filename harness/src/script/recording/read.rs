@@ -68,6 +68,7 @@ impl Recording {
                 (Event::Load(load), _) => rank.loads.push(load),
                 (Event::Evaluation(evaluation), _) => rank.evaluations.push(evaluation),
                 (Event::Sign(sign), _) => rank.signs.push(sign),
+                (Event::Lockstep(event), _) => event.add_to(&mut rank.steps),
                 (Event::Epoch(epoch), _) => rank.epochs.push(epoch),
                 (Event::FinalParameters { values }, _) => rank.final_parameters = values,
                 (Event::Failure { text, in_pass }, _) => {

@@ -12,24 +12,30 @@ from .extra_steps import ExtraSteps
 from .fetches import Fetches
 from .files import Files
 from .kills import Kills
+from .layer_totals import LayerTotals
 from .layers import Layers
 from .loads import Loads
+from .parts import Parts
 from .passes import Passes
 from .precision import Precision
 from .recomputation import Recomputation
 from .repairs import Repairs
 from .saves import Saves
 from .seeds import Seeds
+from .split_effects import SplitEffects
 from .statistics import Statistics
 from .step_count import StepCount
+from .steps import Steps
 from .unoptimized import Unoptimized
 from .updates import Updates
 from .variables import Variables
 
-# They are called in this order. A repair comes before anything is recorded. `Passes` is next, since
-# later events belong to the pass before.
+# They are called in this order. What changes the state comes before anything is recorded.
+# `Passes` is next, since later events belong to the pass before.
 LISTENERS = (
     Repairs,
+    Steps,
+    SplitEffects,
     Passes,
     Fetches,
     Updates,
@@ -49,6 +55,8 @@ LISTENERS = (
     Buffers,
     Files,
     Layers,
+    Parts,
+    LayerTotals,
     Saves,
     Kills,
     Variables,
