@@ -19,10 +19,17 @@ SEEDS = {
     "npy": ["*.npy"],
     "pickle": ["*.pkl"],
     "safetensors": ["*/*.safetensors", "../expected/dtypes.*"],
+    "sliced": ["shards/safetensors/*"],
     "tar": [],
     "torch_legacy": ["*_legacy.pt"],
     "torch_pickle": ["*.pt", "*.ckpt", "shards/*/rank1.pt"],
     "torch_tar": ["oldest.pt"],
+    # In the order of the target's own list.
+    "zero": [
+        f"shards/zero{stage}/{name}_states.pt"
+        for stage, model in [(1, "mp_rank_00"), (3, "zero_pp_rank_0_mp_rank_00")]
+        for name in [f"{model}_model", "zero_pp_rank_0_mp_rank_00_optim"]
+    ],
     "zip": ["*.npz", "bare.pt", "big_endian.pt", "scripted.pt", "zip64.pt"],
 }
 # The targets that are also given folders, with the format to pack them in.
@@ -34,13 +41,15 @@ def seed(target: str) -> None:
     corpus.mkdir(parents=True, exist_ok=True)
     for folder in ["indexed", "sharded", "trainer"] if target in ARCHIVES else []:
         shutil.make_archive(str(corpus / folder), ARCHIVES[target], FIXTURES, folder)
-    for path in (path for pattern in SEEDS[target] for path in FIXTURES.glob(pattern)):
-        if target != "torch_pickle":
+    paths = (path for pattern in SEEDS[target] for path in FIXTURES.glob(pattern))
+    for index, path in enumerate(paths):
+        if target not in ("torch_pickle", "zero"):
             (corpus / path.name).write_bytes(path.read_bytes())
         elif zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 pickle = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
-                (corpus / f"{path.parent.name}-{path.name}").write_bytes(archive.read(pickle))
+                data = (bytes([index]) if target == "zero" else b"") + archive.read(pickle)
+                (corpus / f"{path.parent.name}-{path.name}").write_bytes(data)
 
 
 def survives(target: str, seconds: int) -> bool:

@@ -59,6 +59,8 @@ pub enum Gap {
     Rank(String),
     /// A rank's file among those of a pattern, which may be the user's choice.
     UnmatchedRank(String),
+    /// Perhaps the last rank's file. Another checkpoint would show it.
+    LastRank(String),
     /// The weights that a JSON file describes.
     Weights(String),
 }

@@ -1,14 +1,15 @@
 //! A checkpoint as a command was given it.
 
+use std::borrow::Cow;
 use std::path::Path;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 
 use super::contents::{Contents, Gap, first_few};
-use super::folders::{Reader, Scope};
+use super::folders::{Reader, Scope, key};
 use super::{locate, roles, shards};
-use crate::state::{State, Tensors};
+use crate::state::{Name, State, Tensors};
 use crate::{Error, Result};
 
 pub struct Input {
@@ -69,16 +70,18 @@ impl Input {
     }
 
     /// The first replica, with whatever leaves only later ones have.
-    pub fn union(&self) -> Contents {
-        let mut union = self.replicas[0].clone();
+    pub fn union(&self) -> Cow<'_, Contents> {
+        let mut union = Cow::Borrowed(&self.replicas[0]);
         for (name, array) in self.replicas[1..].iter().flat_map(|contents| &contents.leaves) {
-            union.leaves.entry(name.clone()).or_insert_with(|| array.clone());
+            if !union.leaves.contains_key(name) {
+                union.to_mut().leaves.insert(name.clone(), array.clone());
+            }
         }
         union
     }
 
     /// Each replica's leaves under the names that `rename` gives, without those it gives none.
-    pub fn state<T: AsRef<str>>(&self, rename: impl Fn(&str) -> Option<T>) -> State {
+    pub fn state<T: AsRef<str>>(&self, rename: impl Fn(&Name) -> Option<T>) -> State {
         let renamed = |contents: &Contents| -> Tensors {
             let leaves = contents.leaves.iter();
             leaves
@@ -104,6 +107,26 @@ impl Input {
         let notes: IndexSet<_> =
             self.replicas.iter().flat_map(|contents| &contents.notes).collect();
         notes.into_iter().map(|note| format!("{}: {note}", self.label)).collect()
+    }
+
+    /// The key and the name of each file of this folder, of which the other folder has nothing.
+    pub fn files_lacking_in(&self, other: &Self) -> Vec<(String, String)> {
+        let [own, others] = [self, other].map(Self::parts);
+        let has_folders = [self, other].iter().all(|input| input.replicas[0].has_other_files);
+        own.into_iter().filter(|(key, _)| has_folders && !others.contains_key(key)).collect()
+    }
+
+    /// The files that were read in a folder, by the key of their leaves.
+    fn parts(&self) -> IndexMap<String, String> {
+        let files = self.replicas.iter().flat_map(|contents| &contents.files);
+        let inside = files.filter_map(|file| file.strip_prefix(&self.label).ok());
+        let part = |file: &Path| {
+            let folders =
+                file.parent().into_iter().flatten().map(|name| name.to_string_lossy().into());
+            let keys: Vec<String> = folders.chain([key(&file.into())]).collect();
+            (keys.join("."), file.display().to_string())
+        };
+        inside.map(part).collect()
     }
 
     /// Which file is which replica, if they are several.

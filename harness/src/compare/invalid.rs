@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Values;
 use crate::Result;
-use crate::state::{Array, Component, DType, Name};
+use crate::state::{Array, Component, DType, Name, Role};
 
 /// How many of a tensor's elements are invalid.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,8 @@ impl InvalidValues {
         let component = name.component();
         let is_trained =
             component.is_model() || matches!(component, Component::Optimizer | Component::Ema);
-        is_trained && array.dtype().is_float() || name.info.guessed && array.may_be_weight()
+        let may_be_weight = name.info.guessed && array.may_be_weight() && name.role() != Role::Log;
+        is_trained && array.dtype().is_float() || may_be_weight
     }
 
     pub fn of(name: &Name, array: &Array) -> Result<Self> {

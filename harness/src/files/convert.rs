@@ -38,7 +38,7 @@ pub fn convert(
         as_one_model(&input)?
     } else if input.replicas.len() > 1 || first.is_job {
         metadata.extend((!first.is_job).then(|| (CONVERTED.into(), "replicas".into())));
-        checkpoint::joined(&input.state(|name| Some(name.to_owned())))
+        checkpoint::joined(&input.state(|name| Some(name.clone())))
     } else {
         first.leaves.iter().map(|(name, array)| (name.to_string(), array.clone())).collect()
     };
@@ -53,7 +53,10 @@ pub fn convert(
     atomic::write(output, |out| checkpoint::write_safetensors(out, &leaves, &metadata, progress))?;
     let mut notes: Vec<_> = input.order().into_iter().chain(input.notes()).collect();
     notes.extend(input.gaps().map(|gap| {
-        let (Gap::Rank(sentence) | Gap::UnmatchedRank(sentence) | Gap::Weights(sentence)) = gap;
+        let (Gap::Rank(sentence)
+        | Gap::UnmatchedRank(sentence)
+        | Gap::LastRank(sentence)
+        | Gap::Weights(sentence)) = gap;
         sentence.clone()
     }));
     let unsaved: Vec<_> = first

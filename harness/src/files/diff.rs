@@ -1,19 +1,22 @@
 //! Whether two checkpoints hold the same, and why not.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use super::unread::Unread;
 use super::{by_content, listings, patterns, series, threads};
 use crate::checkpoint::roles::framework;
 use crate::checkpoint::{Input, Rename, align_with, first_few};
-use crate::compare::{Criteria, Verdict};
+use crate::compare::{Criteria, Gap, Verdict};
 use crate::diagnose::{self, Label, LabeledState};
 use crate::finding::Finding;
 use crate::report::{Listing, Report};
-use crate::state::Tensors;
+use crate::state::{Name, Tensors};
 use crate::support::pattern::Pattern;
 use crate::{Error, Progress, Result};
+
+/// Of each folder, so many are named.
+const MAX_LOST_FILES: usize = 8;
 
 /// The options of a [`diff`]. By default everything is compared, and must have the same bits.
 #[derive(Clone, Debug, Default)]
@@ -97,8 +100,8 @@ fn compare(
     criteria: &Criteria,
     progress: &dyn Progress,
 ) -> Result<(Finding, Vec<Listing>)> {
-    let (a, b) = rayon::join(|| Input::open_series(paths[0]), || Input::open_series(paths[1]));
-    let (a, b) = (a?, b?);
+    // One after the other: parsing a file takes more memory than its leaves keep.
+    let (a, b) = (Input::open_series(paths[0])?, Input::open_series(paths[1])?);
     series::check_comparable([&a, &b], criteria)?;
     let inputs = [&a.flattened()?, &b.flattened()?];
     let mut aligned = align_with(inputs, rules);
@@ -130,9 +133,39 @@ fn compare(
     finding.warnings.extend(unused.map(|rule| format!("The rename rule `{rule}` pairs nothing.")));
     finding.notes.splice(..0, notes);
     unread.add_to(&mut finding);
+    name_lost_files(&mut finding, inputs);
     finding.framework = common_framework(inputs);
     let proposed = (!proposed.is_empty()).then(|| listings::renames(&proposed));
     Ok((finding, proposed.into_iter().collect()))
+}
+
+/// Where a folder lacks a whole file of the other, the file says more than its tensors do.
+fn name_lost_files(finding: &mut Finding, [a, b]: [&Input; 2]) {
+    let is_in = |name: &Name, key: &str| {
+        name.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    let mut lost = Vec::new();
+    for (own, other, gap) in [(a, b, Gap::OnlyInReference), (b, a, Gap::OnlyInSubject)] {
+        let lacking = || finding.tensors.iter().filter(|one| one.gap == gap);
+        for (key, file) in other.files_lacking_in(own).into_iter().take(MAX_LOST_FILES) {
+            let names: HashSet<_> = lacking()
+                .filter(|one| is_in(&one.name, &key))
+                .map(|one| one.name.clone())
+                .collect();
+            let (own, other) = (&own.label, &other.label);
+            lost.push((names, format!("`{own}` lacks the file `{file}`, which `{other}` has.")));
+        }
+    }
+    for one in &mut finding.causes {
+        let own =
+            lost.iter().filter(|(names, _)| one.tensors.iter().any(|name| names.contains(name)));
+        let mut sentences: Vec<_> = own.map(|(_, sentence)| sentence.as_str()).collect();
+        let is_lost = |name| lost.iter().any(|(names, _)| names.contains(name));
+        if sentences.is_empty() || !one.tensors.iter().all(is_lost) {
+            sentences.push(&one.evidence);
+        }
+        one.evidence = sentences.join(" ");
+    }
 }
 
 /// The framework to give advice for, unless the files show none, or two.

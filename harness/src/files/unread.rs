@@ -24,6 +24,7 @@ impl Unread {
         let mut unread = Self::default();
         unread.meta_tensors(input, &Criteria::default());
         unread.missing_ranks(input);
+        unread.doubts.extend(last_ranks(input));
         let without_state = unread.files_with_state(input, &Criteria::default());
         unread.note("These files hold no weights, and were not read", without_state);
         unread
@@ -53,6 +54,9 @@ impl Unread {
             unread.doubt("Meta tensors hold no data", meta.map(|(name, _)| name).collect());
         }
         inputs.iter().for_each(|input| unread.missing_ranks(input));
+        if inputs.iter().all(|input| last_ranks(input).next().is_some()) {
+            unread.warnings.extend(last_ranks(inputs[0]));
+        }
         unread.attributes(inputs, states, criteria)?;
         if inputs.iter().all(|input| input.replicas[0].has_other_files) {
             for (input, state) in inputs.iter().zip(&*states) {
@@ -82,7 +86,7 @@ impl Unread {
             match gap {
                 Gap::Rank(sentence) => self.doubts.push(sentence.clone()),
                 Gap::UnmatchedRank(sentence) => self.warnings.push(sentence.clone()),
-                Gap::Weights(_) => {}
+                Gap::LastRank(_) | Gap::Weights(_) => {}
             }
         }
     }
@@ -198,6 +202,12 @@ impl Unread {
         }
         Ok(())
     }
+}
+
+fn last_ranks(input: &Input) -> impl Iterator<Item = String> {
+    input.gaps().filter_map(|gap| {
+        if let Gap::LastRank(sentence) = gap { Some(sentence.clone()) } else { None }
+    })
 }
 
 /// Each attribute's own key, with its value.

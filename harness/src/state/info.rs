@@ -24,6 +24,8 @@ pub enum Role {
     BatchCount,
     /// Any other count, whatever its type: PyTorch's `step` is a float.
     Counter,
+    /// A figure for each step or epoch, such as a `loss_history`. A NaN in it is no damage.
+    Log,
 }
 
 /// How a tensor is spread over the replicas.

@@ -152,3 +152,14 @@ fn a_model_without_data_is_not_converted() {
     folder.run("convert meta.pkl out.safetensors").is_refused(&["meta tensors"]);
     assert!(!folder.path("out.safetensors").exists());
 }
+
+#[test]
+fn diff_names_the_file_that_a_folder_has_lost() {
+    for name in ["config.json", "model.safetensors", "optimizer.pt"] {
+        let folder = Folder::new();
+        std::fs::remove_file(folder.copy("trainer", "a").path("a").join(name)).unwrap();
+        for line in ["diff a @trainer", "diff @trainer a"] {
+            folder.run(line).fails_with(&format!("`a` lacks the file `{name}`"));
+        }
+    }
+}

@@ -81,6 +81,24 @@ fn the_pickle_in_an_archive_whose_checksums_are_right() {
 }
 
 #[test]
+fn the_pickles_that_say_where_zeros_slices_lie() {
+    let mut verdicts = Vec::new();
+    for name in ["shards/zero1", "shards/zero3"] {
+        let files = names_in(&fixture(name));
+        for seed in 0..2 * ROUNDS {
+            let (folder, file) = (Folder::new(), &files[seed as usize % files.len()]);
+            let mut members = unzip(&bytes_of(&format!("{name}/{file}")));
+            members[0].1 = mutated(&members[0].1, seed);
+            folder
+                .copy(name, "damaged-copy")
+                .write(&format!("damaged-copy/{file}"), zip(&members, Stored));
+            verdicts.push(verdict(name, &folder.path("damaged-copy"), seed));
+        }
+    }
+    assert_mixed(&verdicts);
+}
+
+#[test]
 fn no_change_to_the_data_passes_for_equal() {
     let folder = Folder::new();
     for (name, data) in [("indexed/b.safetensors", 104), ("fortran.npy", 96), ("scalar.npy", 1)] {

@@ -69,3 +69,36 @@ fn a_logged_number_that_is_not_finite_is_named() {
     folder.write("a", vectors(&[("best_loss", &[f32::INFINITY]), ("fc.weight", &[1.0])]));
     folder.run("inspect a").passes().notes("do not count as damage: `best_loss`");
 }
+
+#[test]
+fn a_nan_in_a_log_is_only_noted() {
+    let model = [("model.fc.weight", [1.0, 2.0])];
+    let with_list = |name: &str| {
+        let items = [f64::NAN; 20].map(|value| [b"G", &value.to_be_bytes()[..]].concat()).concat();
+        let pickle = nested(&model);
+        [
+            &pickle[..pickle.len() - 1],
+            &[0x8c, name.len() as u8],
+            name.as_bytes(),
+            b"(",
+            &items,
+            b"ls.",
+        ]
+        .concat()
+    };
+    let folder = Folder::new();
+    for file in [
+        with_list("loss_history"),
+        with_list("grad_norms"),
+        with_list("model_loss"),
+        nested(&[model[0], ("history.val", [1.0, f32::NAN])]),
+        vectors(&[("fc.weight", &[1.0, 2.0]), ("train_losses", &[1.0, f32::NAN])]),
+    ] {
+        folder.write("a", file).run("inspect a").passes().notes("logged numbers");
+    }
+    folder.write("a", with_list("weights")).run("inspect a").fails_with("non-finite");
+    for name in ["history_encoder.weight", "history_token"] {
+        folder.write("a", vectors(&[("fc.weight", &[1.0, 2.0]), (name, &[1.0, f32::NAN])]));
+        folder.run("inspect a").differs_in(&[name]);
+    }
+}

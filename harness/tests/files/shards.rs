@@ -3,7 +3,9 @@
 
 use std::fs;
 
-use crate::support::{Folder, bytes_of, replaced, run, unzip, zip};
+use serde_json::json;
+
+use crate::support::{Folder, bytes_of, replaced, run, unzip, with_header, zip};
 
 /// Three layers, and a step.
 const LEAVES: usize = 7;
@@ -107,5 +109,73 @@ fn zero_gives_the_weights_and_moments_that_deepspeed_gives() {
         run(&format!("diff @shards/zero{stage} @shards/zero{stage}.pt {MOMENTS}{except}"))
             .is_equal_in(leaves);
     }
+}
+
+#[test]
+fn a_state_is_the_same_in_every_stage_of_zero() {
+    run("diff @shards/zero1 @shards/zero3").passes();
     run("diff @shards/zero1 @shards/zero3 --only module.frozen.*").is_equal_in(2);
+}
+
+#[test]
+fn weights_that_do_not_follow_from_zeros_own_are_kept() {
+    const FILE: &str = "mp_rank_00_model_states.pt";
+    for stage in ["zero1", "zero2"] {
+        let mut members = unzip(&bytes_of(&format!("shards/{stage}/{FILE}")));
+        // After the buffer's storage comes that of the first weight.
+        members.iter_mut().find(|(name, _)| name.ends_with("data/1")).unwrap().1[0] ^= 1;
+        let folder = Folder::new();
+        folder.copy(&format!("shards/{stage}"), "a");
+        folder.write(&format!("a/{FILE}"), zip(&members, zip::CompressionMethod::Stored));
+        let outcome = folder.run(&format!("diff a @shards/{stage}"));
+        outcome.differs_in(&["optimizer.state.first.weight.model_copy"]).notes("ran with");
+    }
+}
+
+/// What `HuggingFaceStorageWriter` saves of matrices with these shapes, less the last ranks' files.
+fn sliced(folder: &Folder, name: &str, shapes: &[[usize; 2]], ranks: usize, lost: usize) {
+    for rank in 0..ranks - lost {
+        let (mut header, mut offsets, mut data) = (json!({}), json!({}), Vec::new());
+        for (layer, &[rows, columns]) in shapes.iter().enumerate() {
+            let [start, end] = [rank, rank + 1].map(|at| rows.min(at * rows.div_ceil(ranks)));
+            let (key, before) = (format!("{layer}.weight"), data.len());
+            data.extend((start * columns..end * columns).flat_map(|at| (at as f32).to_le_bytes()));
+            offsets[&key] = json!({"saved_offsets": [start, 0]});
+            header[&key] = json!({"dtype": "F32", "shape": [end - start, columns], "data_offsets": [before, data.len()]});
+        }
+        header["__metadata__"] = json!({"DCP_SHARDING_INFO": offsets.to_string()});
+        let file = format!("{name}/shard-{:05}-model-00001-of-00001.safetensors", rank + 1);
+        folder.write(&file, with_header(header, &data));
+    }
+}
+
+#[test]
+fn checkpoints_of_different_numbers_of_ranks_are_compared() {
+    let folder = Folder::new();
+    for ranks in [1, 4, 8] {
+        sliced(&folder, &ranks.to_string(), &[[64, 16], [16, 64], [30, 16]], ranks, 0);
+        folder.run(&format!("inspect {ranks}")).passes();
+        folder.run(&format!("diff {ranks} 1")).is_equal_in(3);
+    }
+    folder.run("diff 8 4").is_equal_in(3);
+    run("inspect @shards/safetensors").passes();
+}
+
+#[test]
+fn the_loss_of_the_last_ranks_never_passes_where_no_file_counts_them() {
+    for (ranks, lost) in [(8, 1), (8, 4), (4, 1), (2, 1)] {
+        let folder = Folder::new();
+        sliced(&folder, "a", &[[64, 16], [16, 64], [32, 16]], ranks, lost);
+        folder.run("inspect a").is_inconclusive("missing");
+    }
+    let folder = Folder::new();
+    folder.copy("shards/safetensors", "a");
+    fs::remove_file(folder.path("a/shard-00004-model-00001-of-00001.safetensors")).unwrap();
+    folder.run("inspect a").is_inconclusive("the file of rank 3");
+    folder.run("diff a a").is_inconclusive("the file of rank 3");
+    // One matrix shows nothing by itself.
+    sliced(&folder, "lone", &[[8, 3]], 4, 0);
+    folder.run("inspect lone").is_inconclusive("may be missing");
+    folder.run("convert lone whole.safetensors").passes();
+    folder.run("diff lone whole.safetensors").is_equal_in(1);
 }

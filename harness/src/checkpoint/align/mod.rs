@@ -14,7 +14,8 @@ pub use job::as_job;
 pub use proposal::propose;
 pub use rename::Rename;
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -37,7 +38,7 @@ pub struct Aligned {
 
 struct Side<'a> {
     label: &'a str,
-    contents: Contents,
+    contents: Cow<'a, Contents>,
     parts: Parts,
     slots: Slots,
     /// What is neither paired nor dropped yet.
@@ -175,9 +176,22 @@ impl Aligner<'_> {
         Some(format!("{what}: `{a}` in {} is `{b}` in {}{more}", first.label, second.label))
     }
 
+    /// Each side's leaves that are neither paired nor unpaired.
+    fn dropped(&self) -> [HashMap<Name, Option<Name>>; 2] {
+        [0, 1].map(|index| {
+            let side = &self.sides[index];
+            let kept = self.pairs.iter().map(|pair| &pair[index]).chain(&side.unpaired);
+            let kept: HashSet<_> = kept.collect();
+            let dropped = side.contents.leaves.keys().filter(|name| !kept.contains(name));
+            dropped.map(|name| (name.clone(), None)).collect()
+        })
+    }
+
     fn finish(mut self, inputs: [&Input; 2], unused_rules: Vec<Rename>) -> Aligned {
         let is_exact = self.pairs.iter().all(|[a, b]| a == b);
-        let (mut names, mut taken) = ([HashMap::new(), HashMap::new()], IndexSet::new());
+        // Most leaves keep their names, so only those that change or are dropped (`None`) are listed.
+        let mut changes = self.dropped();
+        let mut taken = HashSet::with_capacity(self.pairs.len());
         let mut is_inferred = false;
         let mut shown = |side: &Side, name: &Name| {
             let label = side.slots.label(name);
@@ -188,18 +202,25 @@ impl Aligner<'_> {
             }
             shown
         };
+        let mut rename = |side: usize, own: &Name, common: &Name| {
+            if own != common {
+                changes[side].insert(own.clone(), Some(common.clone()));
+            }
+        };
         for [a, b] in self.pairs {
             let name = shown(&self.sides[0], &a);
-            names[0].insert(a, name.clone());
-            names[1].insert(b, name);
+            rename(0, &a, &name);
+            rename(1, &b, &name);
         }
-        for (side, names) in self.sides.iter().zip(&mut names) {
-            names.extend(side.unpaired.iter().map(|name| (name.clone(), shown(side, name))));
+        for (index, side) in self.sides.iter().enumerate() {
+            side.unpaired.iter().for_each(|name| rename(index, name, &shown(side, name)));
         }
         drop((taken, self.sides));
         self.notes.extend(is_inferred.then(|| Slots::INFERRED.into()));
-        let mut states =
-            [0, 1].map(|side| inputs[side].state(|name| names[side].get(name).cloned()));
+        let mut states = [0, 1].map(|side| {
+            inputs[side]
+                .state(|name| changes[side].get(name).cloned().unwrap_or(Some(name.clone())))
+        });
         let has_attributes = inputs
             .map(|input| input.replicas.iter().any(|contents| !contents.attributes.is_empty()));
         if has_attributes == [true; 2] && is_exact {
@@ -211,12 +232,9 @@ impl Aligner<'_> {
                 "What pickled objects hold beyond their `state_dict()` is not compared.".into(),
             );
         }
-        let renamed = names
-            .into_iter()
-            .flatten()
-            .filter(|(own, common)| own != common)
-            .map(|(own, common)| (own, common.to_string()))
-            .collect();
+        let renamed = changes.into_iter().flatten();
+        let renamed =
+            renamed.filter_map(|(own, common)| Some((own, common?.to_string()))).collect();
         Aligned { states, renamed, prefix: self.prefix, notes: self.notes, unused_rules }
     }
 }

@@ -55,7 +55,7 @@ impl Archive {
             // PyTorch leaves 0 where it was told not to compute checksums.
             let crc = Some(entry.crc32()).filter(|&crc| crc != 0);
             if !entry.is_dir() {
-                members.insert(name, Blob::new(span, encoding, len, label, crc));
+                members.insert(name.clone(), Blob::new(span, encoding, len, &name, crc));
             }
         }
         if expanded > max_expanded_size(file.len()) {

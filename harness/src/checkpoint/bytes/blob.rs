@@ -32,7 +32,8 @@ struct Whole {
     stored: Span,
     encoding: Encoding,
     len: u64,
-    name: Box<str>,
+    /// Empty unless it is a member of an archive.
+    member: Box<str>,
     crc: Option<u32>,
     is_verified: AtomicBool,
     /// Kept where it is large and many arrays are parts of it, each of which would unpack it all.
@@ -42,16 +43,16 @@ struct Whole {
 impl From<Span> for Blob {
     fn from(span: Span) -> Self {
         let len = span.len();
-        Self::new(span, Encoding::Stored, len, String::new(), None)
+        Self::new(span, Encoding::Stored, len, "", None)
     }
 }
 
 impl Blob {
     /// The `len` bytes that `stored` encodes.
-    pub fn new(stored: Span, encoding: Encoding, len: u64, name: String, crc: Option<u32>) -> Self {
+    pub fn new(stored: Span, encoding: Encoding, len: u64, member: &str, crc: Option<u32>) -> Self {
         let is_verified = AtomicBool::new(crc.is_none());
-        let (name, unpacked) = (name.into(), OnceLock::new());
-        let whole = Arc::new(Whole { stored, encoding, len, name, crc, is_verified, unpacked });
+        let (member, unpacked) = (member.into(), OnceLock::new());
+        let whole = Arc::new(Whole { stored, encoding, len, member, crc, is_verified, unpacked });
         Self { whole, start: 0, len }
     }
 
@@ -63,7 +64,7 @@ impl Blob {
             len += block.iter().filter(|&byte| byte & 0xc0 != 0x80).count() as u64;
             rest = rest.after(1 << 16);
         }
-        Ok(Self::new(text.clone(), Encoding::Latin1, len, "a string of bytes".into(), None))
+        Ok(Self::new(text.clone(), Encoding::Latin1, len, "", None))
     }
 
     pub fn len(&self) -> u64 {
@@ -103,7 +104,7 @@ impl Blob {
         } else {
             unpack()?
         };
-        whole.part(self.start, self.len, &self.whole.name)
+        whole.part(self.start, self.len, self.whole.name())
     }
 
     fn stream(&self) -> io::Result<impl Read> {
@@ -171,8 +172,15 @@ impl Whole {
         Checked { whole: self, reader, left: self.len, hasher }
     }
 
+    fn name(&self) -> String {
+        match &*self.member {
+            "" => "a string of bytes".into(),
+            member => format!("the member `{member}`"),
+        }
+    }
+
     fn damaged(&self, reason: impl std::fmt::Display) -> io::Error {
-        io::Error::other(self.stored.error(format!("{} is damaged: {reason}", self.name)))
+        io::Error::other(self.stored.error(format!("{} is damaged: {reason}", self.name())))
     }
 }
 

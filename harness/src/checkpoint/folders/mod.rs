@@ -9,7 +9,7 @@ mod paths;
 mod series;
 mod sliced;
 
-pub use listing::Scope;
+pub use listing::{Scope, key};
 pub use paths::without_digits;
 
 use std::collections::HashSet;

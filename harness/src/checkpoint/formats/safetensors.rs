@@ -254,3 +254,16 @@ fn metadata(
     }
     Ok(metadata)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_header_is_written_that_the_library_would_refuse() {
+        let leaves = [("a".repeat(MAX_WRITTEN_HEADER_BYTES), Array::integer(1))];
+        let mut out = Vec::new();
+        let error = write(&mut out, &leaves, &BTreeMap::new(), &()).unwrap_err();
+        assert!(error.to_string().contains("100 MB") && out.is_empty(), "{error}");
+    }
+}

@@ -1,5 +1,7 @@
 //! `torch.save` and `torch.jit.save`: a pickle, and the storages that it refers to.
 
+use std::borrow::Cow;
+
 use crate::Result;
 use crate::checkpoint::bytes::{Archive, Span};
 use crate::checkpoint::contents::{Contents, UnreadFile};
@@ -62,10 +64,8 @@ pub fn read_zip(archive: &Archive) -> Result<Contents> {
         let pickle = member(&format!("{record}.pkl"));
         let pickle = pickle.ok_or_else(|| archive.file.error(format!("it lacks {record}.pkl")))?;
         let prefix = format!("{folder}{record}/");
-        let members = archive.members.iter();
-        let blobs = members
-            .filter_map(|(name, blob)| Some((name.strip_prefix(&prefix)?.into(), blob.clone())));
-        let storages = Storages { blobs: blobs.collect(), is_big_endian, ..Storages::default() };
+        let blobs = Cow::Borrowed(&archive.members);
+        let storages = Storages { blobs, prefix, is_big_endian, ..Storages::default() };
         flatten(&Pickle::whole(pickle)?, &storages)
     };
     let mut contents = Contents { format: "torch.save", ..load("data")? };

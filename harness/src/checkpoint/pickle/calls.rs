@@ -1,11 +1,12 @@
 //! Calls, recorded so that every protocol and version of Python gives the same graph.
 
-use super::graph::{Node, Object, Pickle, Value};
+use super::graph::{Node, Pickle, Value};
+use super::nodes::{OwnedNode, OwnedObject};
 use crate::Result;
 use crate::checkpoint::bytes::Blob;
 
 /// Records a call: as a plain value where it is an older protocol's way to write one.
-pub fn call(pickle: &mut Pickle, mut object: Object) -> Result<Value> {
+pub fn call(pickle: &mut Pickle, mut object: OwnedObject) -> Result<Value> {
     let first = object.arguments.first().copied().unwrap_or_default();
     let items = pickle.list(first).map(<[_]>::to_vec);
     let copied = 16 * items.as_ref().map_or(0, Vec::len) + pickle.str(first).map_or(0, str::len);
@@ -16,7 +17,7 @@ pub fn call(pickle: &mut Pickle, mut object: Object) -> Result<Value> {
             None
         }
         ("copyreg._reconstructor", &[class, _, base]) => {
-            object = Object { class, ..Object::default() };
+            object = OwnedObject { class, ..OwnedObject::default() };
             match (pickle.dict(base), pickle.list(base)) {
                 (Some(entries), _) => object.entries = entries.to_vec(),
                 (_, Some(items)) => object.arguments = items.to_vec(),
@@ -26,21 +27,21 @@ pub fn call(pickle: &mut Pickle, mut object: Object) -> Result<Value> {
             pickle.budget.spend(16 * copied, &pickle.file)?;
             None
         }
-        ("builtins.set" | "builtins.frozenset", [_]) => items.map(Node::Set),
+        ("builtins.set" | "builtins.frozenset", [_]) => items.map(OwnedNode::Set),
         ("joblib.numpy_pickle.NumpyArrayWrapper", _) => {
             return Err(
                 pickle.error("joblib wrote it, with arrays in a form that is not supported")
             );
         }
-        ("torch.Size", [_]) => items.map(Node::List),
+        ("torch.Size", [_]) => items.map(OwnedNode::List),
         ("builtins.bytes" | "builtins.bytearray", []) => {
-            Some(Node::Bytes(pickle.file.decoded(Vec::new()).into()))
+            Some(OwnedNode::Bytes(pickle.file.decoded(Vec::new()).into()))
         }
-        ("builtins.bytearray", [_]) => pickle.bytes(first).map(Node::Bytes),
+        ("builtins.bytearray", [_]) => pickle.bytes(first).map(OwnedNode::Bytes),
         ("_codecs.encode" | "builtins.bytearray", &[text, encoding])
             if matches!(pickle.str(encoding), Some("latin1" | "latin-1")) =>
         {
-            latin1(pickle, text)?.map(Node::Bytes)
+            latin1(pickle, text)?.map(OwnedNode::Bytes)
         }
         // Python 2 passed the entries as a list of pairs.
         ("collections.OrderedDict", [_]) => {
@@ -52,7 +53,7 @@ pub fn call(pickle: &mut Pickle, mut object: Object) -> Result<Value> {
         }
         _ => None,
     };
-    pickle.add(node.unwrap_or_else(|| Node::Object(Box::new(object))))
+    pickle.add(node.unwrap_or_else(|| OwnedNode::Object(Box::new(object))))
 }
 
 fn latin1(pickle: &mut Pickle, text: Value) -> Result<Option<Blob>> {
@@ -76,6 +77,6 @@ pub fn persistent(pickle: &mut Pickle, id: Value) -> Result<Value> {
     match pickle.list(id) {
         Some(&[kind, class, ..]) if pickle.str(kind) == Some("module") => Ok(class),
         Some(&[class, _, _]) if pickle.global(class).is_some() => Ok(class),
-        _ => pickle.add(Node::Persistent(id)),
+        _ => pickle.add(OwnedNode::Persistent(id)),
     }
 }

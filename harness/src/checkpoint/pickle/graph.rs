@@ -1,52 +1,16 @@
 //! The objects that a pickle describes, which may share and contain one another.
 
+pub use super::nodes::{Node, Object, Value};
+use super::nodes::{Nodes, OwnedNode};
 use crate::checkpoint::bytes::{Blob, Span};
 use crate::{Error, Result};
 
 /// A result whose failure continues a sentence that begins with a leaf's name.
 pub type Reason<T> = std::result::Result<T, String>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Value {
-    #[default]
-    None,
-    Bool(bool),
-    Int(i64),
-    Float(f64),
-    Node(usize),
-}
-
-pub enum Node {
-    Str(String),
-    /// UTF-8 that is long enough to be left in the file.
-    LongStr(Span),
-    Bytes(Blob),
-    /// Beyond 64 signed bits, in decimal.
-    BigInt(String),
-    /// A class, function or constant, as `module.name`.
-    Global(String),
-    /// Tuples too.
-    List(Vec<Value>),
-    Set(Vec<Value>),
-    Dict(Vec<[Value; 2]>),
-    Object(Box<Object>),
-    /// Something that the pickler's owner saved elsewhere.
-    Persistent(Value),
-}
-
-/// A call that was not made, and what would then have been done to its result.
-#[derive(Default)]
-pub struct Object {
-    pub class: Value,
-    pub arguments: Vec<Value>,
-    pub state: Value,
-    pub items: Vec<Value>,
-    pub entries: Vec<[Value; 2]>,
-}
-
 pub struct Pickle {
     pub root: Value,
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: Nodes,
     pub(super) file: Span,
     /// What reading it, and again flattening it, may spend.
     pub(super) budget: Budget,
@@ -76,19 +40,18 @@ impl Pickle {
         self.file.error(reason)
     }
 
-    pub(super) fn add(&mut self, node: Node) -> Result<Value> {
+    pub(super) fn add(&mut self, node: OwnedNode) -> Result<Value> {
         let beyond_the_node = match &node {
-            Node::Global(name) => name.len(),
-            Node::Object(_) | Node::Bytes(_) => 128,
+            OwnedNode::Global(name) => name.len(),
+            OwnedNode::Object(_) | OwnedNode::Bytes(_) => 128,
             _ => 0,
         };
         self.budget.spend(64 + beyond_the_node, &self.file)?;
-        self.nodes.push(node);
-        Ok(Value::Node(self.nodes.len() - 1))
+        Ok(self.nodes.add(node))
     }
 
-    pub(super) fn node(&self, value: Value) -> Option<&Node> {
-        if let Value::Node(index) = value { Some(&self.nodes[index]) } else { None }
+    pub(super) fn node(&self, value: Value) -> Option<Node<'_>> {
+        if let Value::Node(index) = value { Some(self.nodes.get(index)) } else { None }
     }
 
     pub fn str(&self, value: Value) -> Option<&str> {
@@ -103,12 +66,12 @@ impl Pickle {
         if let Node::List(items) = self.node(value)? { Some(items) } else { None }
     }
 
-    pub(super) fn object(&self, value: Value) -> Option<&Object> {
+    pub(super) fn object(&self, value: Value) -> Option<Object<'_>> {
         if let Node::Object(object) = self.node(value)? { Some(object) } else { None }
     }
 
     /// The name of an object's class, with the object.
-    pub(super) fn call(&self, value: Value) -> Option<(&str, &Object)> {
+    pub(super) fn call(&self, value: Value) -> Option<(&str, Object<'_>)> {
         let object = self.object(value)?;
         Some((self.global(object.class)?, object))
     }
@@ -122,7 +85,7 @@ impl Pickle {
         match self.node(value)? {
             Node::Dict(entries) => Some(entries),
             Node::Object(object) if self.global(object.class)?.ends_with("OrderedDict") => {
-                Some(&object.entries)
+                Some(object.entries)
             }
             _ => None,
         }

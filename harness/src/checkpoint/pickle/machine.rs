@@ -2,8 +2,9 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use super::graph::{Budget, Node, Object, Pickle, Value};
+use super::graph::{Budget, Pickle, Value};
 use super::memo::Memo;
+use super::nodes::{Nodes, OwnedNode as Node, OwnedObject as Object};
 use super::{calls, text};
 use crate::checkpoint::bytes::{Blob, Cursor, Span};
 use crate::{Error, Result};
@@ -31,7 +32,8 @@ impl Pickle {
     }
 
     fn within(budget: Budget, rest: &mut Span) -> Result<Self> {
-        let pickle = Pickle { root: Value::None, nodes: Vec::new(), file: rest.clone(), budget };
+        let pickle =
+            Pickle { root: Value::None, nodes: Nodes::default(), file: rest.clone(), budget };
         let (stack, marks, memo) = Default::default();
         let mut machine = Machine { pickle, input: rest.cursor(), position: 0, stack, marks, memo };
         loop {
@@ -112,7 +114,7 @@ impl Machine {
             b'2' => self.top()?,
             b'g' | b'h' | b'j' => {
                 let key = self.memo_key(opcode)?;
-                *self.memo.get(key).ok_or_else(|| self.damaged("a reference to nothing"))?
+                self.memo.get(key).ok_or_else(|| self.damaged("a reference to nothing"))?
             }
             b'R' | 0x81 | 0x92 | b'o' | b'i' => self.call(opcode)?,
             b'Q' => {
@@ -183,7 +185,10 @@ impl Machine {
         };
         let pairs = if matches!(opcode, b's' | b'u') { self.pairs(&items)? } else { Vec::new() };
         let Value::Node(target) = self.top()? else { return Err(self.damaged("a misplaced item")) };
-        match (opcode, &mut self.pickle.nodes[target]) {
+        let Some(node) = self.pickle.nodes.get_mut(target) else {
+            return Err(self.damaged("a misplaced item"));
+        };
+        match (opcode, node) {
             (b'b', Node::Object(object)) if object.state == Value::None => object.state = items[0],
             (b'b', Node::Object(object)) => object.items.extend(items),
             (b's' | b'u', Node::Object(object)) => object.entries.extend(pairs),

@@ -4,28 +4,40 @@ use std::collections::HashMap;
 
 use super::graph::Value;
 
-/// Picklers number the values from 0, and those need no hash table.
+/// In place of a node's index, for a value that is among the others.
+const ELSEWHERE: u32 = u32::MAX;
+
+/// Picklers number the nodes from 0, and those need no hash table.
 #[derive(Default)]
 pub struct Memo {
-    in_order: Vec<Value>,
+    in_order: Vec<u32>,
     others: HashMap<u64, Value>,
+    len: usize,
 }
 
 impl Memo {
     pub fn len(&self) -> usize {
-        self.in_order.len() + self.others.len()
+        self.len
     }
 
-    pub fn get(&self, key: u64) -> Option<&Value> {
-        self.in_order.get(key as usize).or_else(|| self.others.get(&key))
+    pub fn get(&self, key: u64) -> Option<Value> {
+        match self.in_order.get(key as usize) {
+            Some(&index) if index != ELSEWHERE => Some(Value::Node(index as usize)),
+            _ => self.others.get(&key).copied(),
+        }
     }
 
     pub fn insert(&mut self, key: u64, value: Value) {
-        if let Some(known) = self.in_order.get_mut(key as usize) {
-            *known = value;
-        } else if key == self.len() as u64 && self.others.is_empty() {
-            self.in_order.push(value);
-        } else {
+        self.len += usize::from(self.get(key).is_none());
+        let index = match value {
+            Value::Node(index) => index.try_into().unwrap_or(ELSEWHERE),
+            _ => ELSEWHERE,
+        };
+        if key == self.in_order.len() as u64 {
+            self.in_order.push(ELSEWHERE);
+        }
+        let slot = self.in_order.get_mut(key as usize).map(|slot| *slot = index);
+        if slot.is_none() || index == ELSEWHERE {
             self.others.insert(key, value);
         }
     }

@@ -7,6 +7,7 @@ mod legacy;
 mod machine;
 mod memo;
 mod module;
+mod nodes;
 mod numpy;
 mod repr;
 mod sharded;

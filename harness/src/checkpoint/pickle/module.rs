@@ -11,7 +11,7 @@ const TRANSIENT: &str = "_non_persistent_buffers_set";
 
 impl Walker<'_> {
     /// Adds the leaves of a module. False if the object is none.
-    pub(super) fn module(&mut self, class: &str, object: &Object) -> Result<bool> {
+    pub(super) fn module(&mut self, class: &str, object: Object) -> Result<bool> {
         let pickle = self.pickle;
         if let (true, Some(&inner)) =
             (class.ends_with(".OptimizedModule"), object.arguments.first())

@@ -100,10 +100,10 @@ fn size_of_item(code: &str) -> Option<u64> {
 
 impl Walker<'_> {
     /// Adds the leaves of a NumPy array or scalar. False if the call makes neither.
-    pub(super) fn numpy(&mut self, function: &str, call: &Object) -> Result<bool> {
+    pub(super) fn numpy(&mut self, function: &str, call: Object) -> Result<bool> {
         let pickle = self.pickle;
         let state = pickle.list(call.state).unwrap_or(&[]);
-        let (shape, dtype, is_fortran, data) = match (function, &call.arguments[..], state) {
+        let (shape, dtype, is_fortran, data) = match (function, call.arguments, state) {
             ("numpy.core.multiarray.scalar", &[dtype, data], _) => (None, dtype, false, data),
             ("numpy.core.multiarray._reconstruct", _, &[.., shape, dtype, order, data]) => {
                 (Some(shape), dtype, matches!(order, Value::Bool(true) | Value::Int(1)), data)

@@ -15,9 +15,9 @@ impl Walker<'_> {
             Value::Node(index) => (self.pickle, index),
         };
         self.enter(index)?;
-        let text = match &pickle.nodes[index] {
+        let text = match pickle.nodes.get(index) {
             Node::Str(text) => format!("'{}'", text.escape_debug()),
-            Node::BigInt(text) | Node::Global(text) => text.clone(),
+            Node::BigInt(text) | Node::Global(text) => text.into(),
             Node::Bytes(blob) if blob.len() < 1 << 16 => {
                 format!("b'{}'", blob.head(blob.len())?.escape_ascii())
             }
@@ -31,18 +31,18 @@ impl Walker<'_> {
         self.spend(text.len()).map(|()| text)
     }
 
-    fn repr_object(&mut self, value: Value, object: &Object) -> Result<String> {
+    fn repr_object(&mut self, value: Value, object: Object) -> Result<String> {
         if let Some(code) = self.code(value).filter(|code| super::Descriptor::is_number(code)) {
             return Ok(code);
         }
         let class = self.repr(object.class)?;
-        let mut arguments = self.repr_all(&object.arguments, false)?;
+        let mut arguments = self.repr_all(object.arguments, false)?;
         if class.starts_with("pathlib.") {
             // Python 3.12 began to save a path whole, where it had saved the parts.
             arguments = arguments.replace("'/', '", "'/").replace("', '", "/");
         }
         let state = Some(&object.state).filter(|&&state| state != Value::None);
-        let rest = state.into_iter().chain(&object.items).chain(object.entries.as_flattened());
+        let rest = state.into_iter().chain(object.items).chain(object.entries.as_flattened());
         let rest = self.repr_all(&rest.copied().collect::<Vec<_>>(), false)?;
         Ok(format!("{class}({arguments}){rest}"))
     }

@@ -29,7 +29,7 @@ impl Walker<'_> {
     }
 
     /// Adds a mesh or a spec without what each process has cached in it. False for other classes.
-    pub(super) fn mesh(&mut self, class: &str, value: Value, object: &Object) -> Result<bool> {
+    pub(super) fn mesh(&mut self, class: &str, value: Value, object: Object) -> Result<bool> {
         match distributed_class(class) {
             Some("DeviceMesh") => {
                 let Some(shape) = mesh_shape(self.pickle, value) else { return Ok(false) };

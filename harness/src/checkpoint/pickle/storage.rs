@@ -1,6 +1,9 @@
 //! PyTorch's storages, and how a pickle refers to them.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
+
+use indexmap::IndexMap;
 
 use super::graph::{Pickle, Reason, Value};
 use crate::checkpoint::bytes::{Blob, View};
@@ -8,8 +11,10 @@ use crate::state::Element;
 
 /// The bytes that a pickle's persistent ids refer to, by key.
 #[derive(Default)]
-pub struct Storages {
-    pub blobs: HashMap<String, Blob>,
+pub struct Storages<'a> {
+    pub blobs: Cow<'a, IndexMap<String, Blob>>,
+    /// What comes before a key among the blobs.
+    pub prefix: String,
     pub is_big_endian: bool,
     /// Whole tensors, in the oldest format.
     pub views: HashMap<String, View>,
@@ -41,7 +46,7 @@ impl<'a> StorageId<'a> {
     /// The storage as a flat array.
     pub fn view(&self, storages: &Storages) -> Reason<View> {
         let Self { key, element, count, offset } = *self;
-        let blob = storages.blobs.get(key);
+        let blob = storages.blobs.get(&[&storages.prefix, key].concat());
         let blob = blob.ok_or_else(|| format!("needs the storage `{key}`, which is missing"))?;
         let bytes = |count: usize| (count as u64).saturating_mul(element.size() as u64);
         let part = blob.part(bytes(offset), bytes(count)).ok_or_else(|| {

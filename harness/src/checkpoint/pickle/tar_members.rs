@@ -14,7 +14,7 @@ const MAX_ENTRIES: usize = 1 << 20;
 type Flat = HashMap<String, (Blob, Element)>;
 
 /// Every storage and tensor, under the number by which the main pickle refers to it.
-pub fn load(storages: Span, mut rest: Span) -> Result<Storages> {
+pub fn load(storages: Span, mut rest: Span) -> Result<Storages<'static>> {
     let flat = flat(storages)?;
     let mut views = HashMap::new();
     for _ in 0..count(&mut rest)? {

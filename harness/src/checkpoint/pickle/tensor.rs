@@ -124,9 +124,9 @@ impl Walker<'_> {
     fn storage(&mut self, storage: Value) -> Result<View> {
         let view = |pickle: &Pickle, storage, storages: &Storages| match pickle.node(storage) {
             Some(Node::Persistent(id)) => {
-                match pickle.str(*id).and_then(|id| storages.views.get(id)) {
+                match pickle.str(id).and_then(|id| storages.views.get(id)) {
                     Some(view) => Ok(view.clone()),
-                    None => StorageId::of(pickle, *id)?.view(storages),
+                    None => StorageId::of(pickle, id)?.view(storages),
                 }
             }
             _ => Err("is a tensor without a storage".into()),
@@ -148,7 +148,7 @@ impl Walker<'_> {
 /// Whether a storage has several quantized elements in each byte.
 fn is_packed(pickle: &Pickle, storage: Value) -> bool {
     let Some(Node::Persistent(id)) = pickle.node(storage) else { return false };
-    let class = pickle.list(*id).and_then(|id| pickle.global(*id.get(1)?));
+    let class = pickle.list(id).and_then(|id| pickle.global(*id.get(1)?));
     matches!(class, Some("torch.QUInt4x2Storage" | "torch.QUInt2x4Storage"))
 }
 

@@ -32,7 +32,7 @@ pub fn flatten(pickle: &Pickle, storages: &Storages) -> Result<Contents> {
 
 pub struct Walker<'a> {
     pub(super) pickle: &'a Pickle,
-    pub(super) storages: &'a Storages,
+    pub(super) storages: &'a Storages<'a>,
     pub(super) contents: Contents,
     path: String,
     /// The nodes being visited, outermost first, each with the length of its path.
@@ -69,7 +69,7 @@ impl<'a> Walker<'a> {
             return self.text(&format!("<the object at `{first}`>"));
         }
         self.enter(index)?;
-        self.node(value, &self.pickle.nodes[index])?;
+        self.node(value, self.pickle.nodes.get(index))?;
         self.leave();
         Ok(())
     }
@@ -96,7 +96,7 @@ impl<'a> Walker<'a> {
         self.spend(32)
     }
 
-    fn node(&mut self, value: Value, node: &'a Node) -> Result<()> {
+    fn node(&mut self, value: Value, node: Node<'a>) -> Result<()> {
         match node {
             Node::Str(text) => self.text(text),
             Node::BigInt(digits) => match digits.parse::<u64>() {
@@ -125,9 +125,9 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn object(&mut self, value: Value, object: &'a Object) -> Result<()> {
+    fn object(&mut self, value: Value, object: Object<'a>) -> Result<()> {
         let class = self.pickle.global(object.class).unwrap_or("");
-        if self.tensor(class, &object.arguments)?
+        if self.tensor(class, object.arguments)?
             || self.old_tensor(class, object.state)?
             || self.numpy(class, object)?
             || self.mesh(class, value, object)?
@@ -137,7 +137,7 @@ impl<'a> Walker<'a> {
         }
         let is_only_a_call =
             object.state == Value::None && object.items.is_empty() && object.entries.is_empty();
-        match (class, &object.arguments[..]) {
+        match (class, object.arguments) {
             ("torch.storage._load_from_bytes", _) => self.bare_storage(value),
             ("collections.Counter", &[counts]) => self.visit(counts),
             _ if MAPPINGS.contains(&class)
@@ -149,7 +149,7 @@ impl<'a> Walker<'a> {
                 if object.entries.is_empty() {
                     self.empty()?;
                 }
-                self.entries(&object.entries)?;
+                self.entries(object.entries)?;
                 // `_metadata` holds the versions of a state dict's layers.
                 self.state(object.state, &["_metadata"])
             }
@@ -174,18 +174,18 @@ impl<'a> Walker<'a> {
     }
 
     /// An object of an unknown class: everything that it was to be made from.
-    fn record(&mut self, object: &'a Object) -> Result<()> {
+    fn record(&mut self, object: Object<'a>) -> Result<()> {
         let Object { class, arguments, state, items, entries } = object;
         if entries.is_empty() {
-            self.child("__class__", *class)?;
+            self.child("__class__", class)?;
         } else {
-            self.attributes(|walker| walker.child("__class__", *class))?;
+            self.attributes(|walker| walker.child("__class__", class))?;
         }
-        self.items(&[arguments.as_slice(), items].concat())?;
+        self.items(&[arguments, items].concat())?;
         self.entries(entries)?;
         // Some mappings mirror their entries as attributes.
         let mirrored = |state| self.pickle.dict(state).is_some_and(|fields| fields == entries);
-        if mirrored(*state) { Ok(()) } else { self.state(*state, &[]) }
+        if mirrored(state) { Ok(()) } else { self.state(state, &[]) }
     }
 
     /// An object's attributes, except those named, or whatever else its state is.

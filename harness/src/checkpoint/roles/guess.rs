@@ -42,6 +42,8 @@ const RECORDS: &[&str] = &[
     "score",
     "scores",
 ];
+/// The words for a figure of each step or epoch. Unlike `loss`, none is the name of a layer.
+const LOGS: &[&str] = &["accs", "accuracies", "curve", "curves", "histories", "history", "losses"];
 const PROGRESS: &[&str] =
     &["epoch", "it", "iter", "iteration", "itr", "lr", "step", "steps", "updates"];
 const SLOTS: &[&str] = &[
@@ -64,7 +66,7 @@ pub fn assign(contents: &mut Contents) {
     // Ranks may differ in their generators, their data and their logs, but never in a weight.
     let has_logs = is_training(contents);
     let leaves = contents.leaves.drain(..).map(|(mut name, array)| {
-        if array.may_be_weight() {
+        if array.may_be_weight() && name.role() != Role::Log {
             name.info.placement = Placement::Replicated;
         } else if name.component() == Other && has_logs {
             name.info.placement = Placement::PerReplica;
@@ -95,6 +97,11 @@ impl Structure {
     fn guess(&self, mut name: Name, array: &Array) -> Name {
         // A module of the model may be called `sampler` or `noise_scheduler` too.
         let is_in_module = self.modules.contains(outer_key(&name));
+        if !is_in_module && !self.scalar_parameters.contains(&*name) && is_log(&name, array) {
+            name.info =
+                TensorInfo { role: Role::Log, guessed: true, ..TensorInfo::new(Other, &name) };
+            return name;
+        }
         let is_weight = if array.may_be_weight() {
             self.is_flat || is_in_module
         } else {
@@ -116,6 +123,23 @@ impl Structure {
 
 fn outer_key(name: &str) -> &str {
     name.split(SEPARATORS).next().unwrap_or(name)
+}
+
+/// A Python list of floats may have any name that says neither model nor training state.
+fn is_log(name: &str, array: &Array) -> bool {
+    let outer = outer_key(name);
+    let is_named = || {
+        // A `history_token` is a weight.
+        words(outer).last().is_some_and(|word| is_one_of(word, LOGS))
+            || !array.is_tensor() && has_word(outer, &["loss", "losses", "history"])
+    };
+    let is_plain_list = || {
+        !array.is_tensor()
+            && !has_word(name, MODELS)
+            && outer != "state_dict"
+            && component(name, array) == Parameters
+    };
+    array.dtype().is_float() && array.shape().len() <= 1 && (is_named() || is_plain_list())
 }
 
 fn is_of_layer(name: &str, array: &Array) -> bool {

@@ -13,21 +13,24 @@ use std::path::Path;
 use indexmap::IndexSet;
 
 use super::ranks::{collapse, keep_apart};
-use crate::checkpoint::contents::Contents;
+use crate::checkpoint::contents::{Contents, first_few};
 use crate::state::{Array, Name};
 use crate::{Error, Result};
 use flat::{Flat, OPTIMIZER};
 use leaves::integer;
 
-/// What only says how the state was spread over the ranks.
-const LAYOUT: [&str; 14] = [
+/// What only says how the state was spread over the ranks, or repeats the model's file in some stages.
+const LAYOUT: [&str; 17] = [
     "checkpoint_parallel_dimensions",
     "dp_world_size",
+    "ds_config.zero_optimization",
     "frozen_param_fragments",
     "frozen_param_shapes",
     "param_shapes",
     "shared_params",
     "universal_checkpoint_info",
+    "optimizer.clip_grad",
+    "optimizer.ds_version",
     "optimizer.ds_zero_partition_groups",
     "optimizer.group_paddings",
     "optimizer.param_alignment_paddings",
@@ -166,6 +169,12 @@ impl Files {
         if is_merged {
             ranks[0].note(&format!(
                 "The slices of {count} ranks were put together. `module` has ZeRO's fp32 weights."
+            ));
+        }
+        if !whole.other_copies.is_empty() {
+            ranks[0].note(&format!(
+                "The weights that the model ran with are not those of ZeRO, rounded. They are kept as `model_copy`: {}.",
+                first_few(&whole.other_copies)
             ));
         }
         Ok(ranks)

@@ -8,7 +8,7 @@ use super::flat::{Flat, spread};
 use super::leaves::{entries, sizes, text};
 use crate::checkpoint::bytes::concatenate;
 use crate::checkpoint::contents::{Contents, is_empty_container};
-use crate::compare::identical;
+use crate::compare::{all_blocks, identical, same};
 use crate::state::{Array, DType, Name, Tensors};
 use crate::{Error, Result};
 
@@ -19,6 +19,8 @@ pub struct Whole {
     pub tensors: Tensors,
     /// The leaves that they were made from.
     pub sources: HashSet<Name>,
+    /// The parameters whose copy in the model's file has other values.
+    pub other_copies: Vec<String>,
 }
 
 /// Weights below `module`, and each one's state below `optimizer.state`. None if the file names no
@@ -47,7 +49,7 @@ pub fn whole_tensors(first: &Contents, models: &[Contents], flat: &Flat) -> Resu
         let source = flat.weights(place.group);
         let weights = flat.gather(&source, place, shape).ok_or_else(misfit)?;
         whole.sources.insert(source.into());
-        whole.set_weight(first, name, weights, flat);
+        whole.set_weight(first, name, weights, flat)?;
         for (source, key) in &slots[place.group] {
             let array = match flat.gather(source, place, shape) {
                 Some(array) => Some(array),
@@ -61,26 +63,52 @@ pub fn whole_tensors(first: &Contents, models: &[Contents], flat: &Flat) -> Resu
     }
     for (name, shape) in shapes(first, "frozen_param_shapes") {
         let weights = frozen(models, name, &shape).ok_or_else(misfit)?;
-        whole.set_weight(first, name, weights, flat);
+        whole.set_weight(first, name, weights, flat)?;
     }
     for (alias, original) in entries(first, "shared_params") {
         let original = text(original).map(|name| format!("module.{name}"));
         if let Some(weights) = original.and_then(|name| whole.tensors.get(&*name)) {
-            whole.set_weight(first, alias, weights.clone(), flat);
+            whole.set_weight(first, alias, weights.clone(), flat)?;
         }
     }
     Ok(Some(whole))
 }
 
 impl Whole {
-    /// Before stage 3 the model's file has a copy of its own, often in 16 bits, which is kept.
-    fn set_weight(&mut self, model: &Contents, name: &str, weights: Array, flat: &Flat) {
+    /// Before stage 3 the model's file has a copy of its own, often in 16 bits. It is kept unless
+    /// it follows from the weights, so that a state is the same in every stage.
+    fn set_weight(
+        &mut self,
+        model: &Contents,
+        name: &str,
+        weights: Array,
+        flat: &Flat,
+    ) -> Result<()> {
         let path = format!("module.{name}");
-        if let Some(copy) = model.leaves.get(&*path).filter(|_| !flat.splits_parameters) {
+        if let Some(copy) = model.leaves.get(&*path).filter(|_| !flat.splits_parameters)
+            && !is_rounded_copy(copy, &weights)?
+        {
             self.tensors.insert(format!("optimizer.state.{name}.model_copy").into(), copy.clone());
+            self.other_copies.push(name.into());
         }
         self.tensors.insert(path.into(), weights);
+        Ok(())
     }
+}
+
+fn is_rounded_copy(copy: &Array, weights: &Array) -> Result<bool> {
+    let dtype = copy.dtype();
+    if copy.shape() != weights.shape() || !dtype.is_float() {
+        return Ok(false);
+    }
+    let (mut bytes, mut rounded) = (Vec::new(), Vec::new());
+    all_blocks(copy, weights, |own, whole| {
+        bytes.clear();
+        rounded.clear();
+        whole.iter().for_each(|&value| dtype.encode(value, &mut bytes));
+        dtype.decode(&bytes, &mut rounded);
+        own.iter().zip(&rounded).all(|(&a, &b)| same(a, b))
+    })
 }
 
 /// A dictionary of shapes. Each length is a leaf, and a scalar's shape is an empty list.
