@@ -48,6 +48,8 @@ struct Case {
     says: Vec<String>,
     /// Whether to start Python afresh, so that the probe is there before PyTorch is imported.
     real_interpreter: bool,
+    /// Whether a shell starts it, and hides its exit status.
+    in_shell: bool,
 }
 
 impl Case {
@@ -64,7 +66,8 @@ pub fn trials() -> Vec<Trial> {
         for case in &script.cases {
             let ranks = case.ranks().map(|ranks| format!("on {ranks}")).unwrap_or_default();
             let command = case.command.as_deref().unwrap_or_default();
-            let name = format!("{command} {file} {} {} {ranks}", case.variants, case.flags);
+            let shell = if case.in_shell { "in a shell" } else { "" };
+            let name = format!("{command} {file} {} {} {ranks} {shell}", case.variants, case.flags);
             let (name, file) =
                 (name.split_whitespace().collect::<Vec<_>>().join(" "), file.clone());
             let trial = with_python(name, move |python| run(python, &file, script, case));
@@ -103,7 +106,8 @@ fn run(python: &OsStr, file: &str, script: &Script, case: &Case) {
     if has_checkpoint && !script.resumes_by_itself {
         command.args(["--resume-args", "--resume {checkpoint}"]);
     }
-    command.arg("--").arg(python);
+    let shell = if case.in_shell { &["sh", "-c", r#""$@"; true"#, "sh"][..] } else { &[] };
+    command.arg("--").args(shell).arg(python);
     if let Some(ranks) = case.ranks() {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let launcher = format!(

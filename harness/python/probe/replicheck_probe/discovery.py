@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import random
 import re
-import sys
 from typing import Any
 
 import torch
@@ -28,6 +26,10 @@ class Discovery:
         self.objects: list[Watched] = []
         # Instances of the user's classes, whose attributes may be counters.
         self.holders: list[Watched] = []
+        # Parameters that belong to no module and no optimizer.
+        self.free: list[Watched] = []
+        # The name of a `set` whose order an optimizer's parameters have.
+        self.ordering_set: str | None = None
         # Each parameter's name, by its address.
         self.names: dict[int, str] = {}
         # Whether a plain container with the shapes of a model is an average, whatever its name.
@@ -83,6 +85,8 @@ class Discovery:
             if frames.is_users_class(type(thing)) and name.count(".") < 3
         ][:64]
         self._name_parameters()
+        self.free = _free_parameters(found, trained)
+        self.ordering_set = _ordering_set(found, [thing for _, thing in optimizers], self.names)
         for entry, optimizer in self.of("optimizer"):
             if any(id(value) not in self.names for value in watched.optimized(optimizer)):
                 entry.traits.append("unattached")
@@ -223,6 +227,31 @@ def _loose_tensors(
     return entries
 
 
+def _free_parameters(found: list[tuple[str, Any]], trained: set[int]) -> list[Watched]:
+    modules = [thing for _, thing in _instances(found, torch.nn.Module)]
+    own = (walk.attributes(module).get("_parameters", {}).values() for module in modules)
+    held = trained | {id(value) for values in own for value in values}
+    parameters = _instances(found, torch.nn.Parameter)
+    return [Watched(name, "parameter", one) for name, one in parameters if id(one) not in held]
+
+
+def _ordering_set(
+    found: list[tuple[str, Any]], optimizers: list[Any], names: dict[int, str]
+) -> str | None:
+    """The set may hold the parameters or their names, with or without a wrapper's prefix."""
+
+    def is_for(member: Any, parameter: Any) -> bool:
+        name = names.get(id(parameter), "\0")
+        is_name = type(member) is str and (member.endswith(name) or name.endswith(member))
+        return is_name or member is parameter
+
+    groups = [group["params"] for optimizer in optimizers for group in optimizer.param_groups]
+    for name, members in _instances(found, (set, frozenset)):
+        if any(len(one) == len(members) > 1 and all(map(is_for, members, one)) for one in groups):
+            return name
+    return None
+
+
 def _others(found: list[tuple[str, Any]]) -> list[Watched]:
     entries = [Watched(name, "scheduler", thing) for name, thing in _instances(found, _SCHEDULERS)]
     scalers = _instances(found, watched.SCALER)
@@ -239,13 +268,9 @@ def _others(found: list[tuple[str, Any]]) -> list[Watched]:
     shuffling = {
         id(value) for _, thing in data_sources for value in walk.attributes(thing).values()
     }
-    kinds: tuple[type, ...] = (torch.Generator, random.Random)
-    if "numpy.random" in sys.modules:
-        kinds += (sys.modules["numpy.random"].Generator, sys.modules["numpy.random"].RandomState)
     shared = watched.global_generators()
-    for name, thing in [*shared.items(), *_instances(found, kinds)]:
-        is_known = any(entry.get() is thing for entry in entries)
-        if not is_known and not isinstance(thing, random.SystemRandom):
+    for name, thing in [*shared.items(), *found]:
+        if watched.is_generator(thing) and all(entry.get() is not thing for entry in entries):
             entries.append(Watched(name, "generator", thing))
             if id(thing) in shuffling:
                 entries[-1].traits.append("shuffles")

@@ -17,9 +17,10 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
+from torch.utils.data._utils.fetch import _MapDatasetFetcher
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from . import reads, savers
+from . import reads, savers, workers
 from .imports import when_imported
 from .listener import Listener
 from .recorder import Recorder
@@ -208,6 +209,7 @@ def install(folder: str) -> Hooks:
     hooks.after(_BaseDataLoaderIter, "_reset", Listener.after_loader_reset)
     hooks.after(_BaseDataLoaderIter, "_next_index", Listener.after_sampling)
     hooks.wrap(_BaseDataLoaderIter, "__next__", hooks.around_fetch)
+    hooks.wrap(_MapDatasetFetcher, "fetch", functools.partial(workers.around_fetch, folder))
     hooks.after(random, "setstate", Listener.after_set_state, "python")
     hooks.after(torch, "set_rng_state", Listener.after_set_state, "torch")
     hooks.after(random, "seed", Listener.after_seed, "python")

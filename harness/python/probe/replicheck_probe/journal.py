@@ -37,6 +37,8 @@ class Plan:
     sample_at: int | None
     # Whether a save in another thread is made to wait for a step.
     delay_background_save: bool
+    # Which outputs of an evaluation are changed.
+    alteration: dict[str, Any] | None
     # Where in a save the run is killed.
     kill: dict[str, Any] | None
     # Whether the full state is also stored soon after a load.

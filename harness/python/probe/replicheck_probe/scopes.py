@@ -24,6 +24,25 @@ _OF_MODULE = frozenset(vars(torch.nn.Module()))
 _OF_OPTIMIZER = frozenset(("state", "param_groups", "defaults"))
 
 
+class Frozen(str):
+    """Which of a model's parameters need no gradient, as one variable of the model."""
+
+    names: list[str]
+
+    @staticmethod
+    def of(module: Any) -> Frozen:
+        names = [name for name, value in module.named_parameters() if not value.requires_grad]
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        frozen = Frozen(f"False in {names[0]}{more}" if names else "True")
+        frozen.names = names
+        return frozen
+
+    def put_back(self, module: Any) -> None:
+        names = set(self.names)
+        for name, value in module.named_parameters():
+            value.requires_grad_(name not in names)
+
+
 @dataclass
 class Scope:
     # What comes before a variable's key in its name. It is empty for the outermost frame.
@@ -37,7 +56,9 @@ class Scope:
 
     def set(self, key: str, value: Any) -> None:
         holder = self.holder
-        if isinstance(holder, types.FrameType):
+        if isinstance(value, Frozen):
+            value.put_back(holder)
+        elif isinstance(holder, types.FrameType):
             frames.assign(holder, key, value)
         elif isinstance(holder, dict):
             holder[key] = value
@@ -101,9 +122,15 @@ def _search(roots: Iterable[Scope], names_each: int) -> list[Scope]:
                     continue
                 if scope := _scope(join(outer.name, key), thing, outer.in_model):
                     visits[id(thing)] += 1
+                    if _is_module(thing) and not _is_module(outer.holder):
+                        scope.items.setdefault("requires_grad", Frozen.of(thing))
                     found.append(scope)
                     queue.append((scope, depth + 1))
     return found
+
+
+def _is_module(thing: Any) -> bool:
+    return issubclass(type(thing), torch.nn.Module) and "_modules" in walk.attributes(thing)
 
 
 def join(scope: str, key: str) -> str:

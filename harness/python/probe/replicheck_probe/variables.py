@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 
-from . import pickles, scopes, walk
-from .scopes import Scope
+from . import pickles, scopes, walk, watched, whole_state
+from .discovery import Discovery
+from .scopes import Frozen, Scope
 from .values import dense, describe, digest
 
 # A larger variable is left out. It is nearly always the data set.
@@ -29,12 +30,17 @@ class _NotData(Exception):
     pass
 
 
+class _ByParameter(dict):  # type: ignore[type-arg]
+    """A dictionary whose keys were parameters, under their names."""
+
+
 class Reader:
     """Describes variables at one moment, and stores their values if there is a store."""
 
-    def __init__(self, watched_memory: set[int], store: str | None, budget: int = BUDGET) -> None:
+    def __init__(self, discovery: Discovery, store: str | None, budget: int = BUDGET) -> None:
         # Tensors at these addresses belong to a model or an optimizer, and are compared there.
-        self.watched_memory = watched_memory
+        self.watched_memory = whole_state.memory(discovery)
+        self.names = discovery.names
         self.store = store
         self.budget = budget
         # By address. The value is held, so that no other takes its address.
@@ -55,6 +61,8 @@ class Reader:
     def _describe(self, value: Any) -> dict[str, Any] | None:
         if scopes.is_record(value):
             return {"kind": "other", "digest": "", "text": _text(value), "file": None}
+        if issubclass(type(value), dict) and all(id(key) in self.names for key in dict.keys(value)):
+            value = _ByParameter({self.names[id(key)]: item for key, item in dict.items(value)})
         hasher, size = hashlib.sha256(), 0
         try:
             for count, leaf in enumerate(_leaves(value, depth=6)):
@@ -82,14 +90,20 @@ class Reader:
             return f"{tuple(leaf.shape)} {digest([leaf], sample=MAX_ELEMENTS)}".encode()
         if _is_array(leaf):
             return bytes(leaf.tobytes())
-        return describe(leaf).encode(errors="replace")
+        return describe(leaf.names if isinstance(leaf, Frozen) else leaf).encode(errors="replace")
 
 
-def put_back(scope: Scope, key: str, value: Any) -> None:
+def put_back(scope: Scope, key: str, value: Any, discovery: Discovery) -> None:
     """A container is filled, since other names may refer to it. A tensor's memory is left alone,
     since it may be a view of the data set."""
     old: Any = scope.items.get(key)
     is_like = type(old) is type(value)
+    if isinstance(value, _ByParameter):
+        owners = discovery.of("model", "parameter")
+        live = [one for _, thing in owners for one in watched.parameters(thing).values()]
+        by_name = {discovery.names.get(id(one)): one for one in live}
+        value = {by_name[name]: item for name, item in value.items() if name in by_name}
+        is_like = isinstance(old, dict)
     if is_like and isinstance(old, (list, deque)):
         old.clear()
         old.extend(value)
@@ -132,12 +146,16 @@ def _length(value: Any) -> int:
 
 
 def _kind(value: Any) -> str:
-    if value is None or isinstance(value, (bool, str)):
+    if value is None or (isinstance(value, (bool, str)) and not isinstance(value, Frozen)):
         return "setting"
     return "integer" if isinstance(value, numbers.Integral) else "other"
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, Frozen):
+        return str(value)
+    if isinstance(value, _ByParameter):
+        return f"a dict of length {len(value)}"
     if _is_array(value) and _length(value) != 1:
         noun = "a tensor" if isinstance(value, torch.Tensor) else "an array"
         return f"{noun} of shape {list(value.shape)}"

@@ -153,6 +153,14 @@ def scale(scaler: Any) -> Any:
     return scaler._init_scale if scaler._scale is None else scaler._scale
 
 
+def is_generator(thing: Any) -> bool:
+    """Whether it is a random generator with a state."""
+    kinds: tuple[type, ...] = (torch.Generator, random.Random)
+    if "numpy.random" in sys.modules:
+        kinds += (sys.modules["numpy.random"].Generator, sys.modules["numpy.random"].RandomState)
+    return issubclass(type(thing), kinds) and not issubclass(type(thing), random.SystemRandom)
+
+
 def generator_digest(generator: Any) -> str:
     if isinstance(generator, torch.Generator):
         return whole_digest(generator.get_state())

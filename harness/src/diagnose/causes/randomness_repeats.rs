@@ -24,7 +24,7 @@ impl Cause {
 }
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
-    Ok(Claim::joined([generator(case), order(case)]))
+    Ok(Claim::joined([generator(case), in_workers(case), order(case)]))
 }
 
 fn generator(case: &Case) -> Option<Claim> {
@@ -40,6 +40,25 @@ fn generator(case: &Case) -> Option<Claim> {
     let claim = Claim::of_tensors(at, &[name], "returns to an earlier state", evidence);
     let times = (times > 1).then(|| format!("It goes back {times} times in all."));
     Some(claim.and(times).and(site.as_ref().map(|site| format!("It is set at {site}."))))
+}
+
+fn in_workers(case: &Case) -> Option<Claim> {
+    let (at, (generator, [own, other], earlier)) = observed!(case.observations,
+        Fact::Training(TrainingFact::WorkerRepeats { generator, workers, earlier })
+            => (generator, workers, earlier))
+    .next()?;
+    let evidence = format!(
+        "For the batch of {at}, worker {own} of the loader drew the numbers from `{generator}` that \
+         worker {other} drew for step {}. Workers start anew in each epoch, with a copy of the data \
+         set. In `worker_init_fn`, seed it from `torch.initial_seed()`, which is new each time.",
+        earlier + 1
+    );
+    Some(Claim::of_tensors(
+        at,
+        &[format!("rng.{generator}").into()],
+        "repeats in the workers",
+        evidence,
+    ))
 }
 
 fn order(case: &Case) -> Option<Claim> {

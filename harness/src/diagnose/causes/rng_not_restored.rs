@@ -53,7 +53,9 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
             },
         ));
     }
-    if let Some((_, inputs)) = inputs.find(|(_, inputs)| !inputs.generators.is_empty()) {
+    // Each iterator of a DataLoader draws a seed from torch's generator, needed or not.
+    let is_in_use = |one: &Generator| one.name != "torch" || one.used_by_forward;
+    if let Some((_, inputs)) = inputs.find(|(_, inputs)| inputs.generators.iter().any(is_in_use)) {
         let evidence = format!(
             "The state of {} differs after the resume, with no effect on this run's training.",
             Generator::names(&inputs.generators)

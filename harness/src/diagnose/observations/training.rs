@@ -24,6 +24,8 @@ pub enum TrainingFact {
     Unoptimized { tensors: Vec<Name> },
     /// A generator that the training draws from is as it was after `earlier` steps.
     GeneratorReturns { generator: String, earlier: u64, times: usize, site: Option<String> },
+    /// A loader's worker draws what one drew after `earlier` steps. `workers` are the two.
+    WorkerRepeats { generator: String, workers: [usize; 2], earlier: u64 },
     /// A shuffled epoch has the order of the one before it.
     OrderRepeats { sampler: String, class: String, samples: usize, has_set_epoch: bool },
 }
@@ -59,6 +61,7 @@ impl TrainingFact {
             | Self::ExtraStep { optimizer: name, site, .. } => with_site(name, Some(site)),
             Self::AverageStands { average: name, .. }
             | Self::StaleStatistics { average: name, .. }
+            | Self::WorkerRepeats { generator: name, .. }
             | Self::OrderRepeats { sampler: name, .. } => with_site(name, None),
             Self::StatisticsRecomputed { layers } => layers.iter().take(4).cloned().collect(),
         }

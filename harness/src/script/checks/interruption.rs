@@ -2,10 +2,9 @@
 
 use super::findings::{inconclusive, joined, with_notes};
 use super::repair::{Repairer, Resume};
-use super::repeat;
 use super::runs::Runs;
-use super::varied_resume;
-use crate::compare::Verdict;
+use super::{hash_seed, repeat, varied_resume};
+use crate::compare::{Gap, Verdict};
 use crate::finding::{Cause, Finding};
 use crate::script::alignment::Alignment;
 use crate::script::launch::{Plan, Run, VariablesPlan};
@@ -69,6 +68,7 @@ pub fn after(runs: &mut Runs, save: &Save) -> Result<Resumed> {
     let plan = Plan {
         full_state_at: vec![0],
         full_state_after_load: true,
+        hash_seed: hash_seed::for_other_order(runs, &interrupted.recording, saved)?,
         stop_at_pass,
         final_parameters: true,
         variables: Some(VariablesPlan { pass: 0, backward, saves: false }),
@@ -85,12 +85,14 @@ pub fn after(runs: &mut Runs, save: &Save) -> Result<Resumed> {
         backward,
     };
     let unrepeatable = repeat::difference(runs, &interrupted.recording)?;
-    let finding = match (unrepeatable, &resumed.recording.incomplete) {
+    let mut finding = match (unrepeatable, &resumed.recording.incomplete) {
         (Some(finding), Some(_)) => finding,
         (Some(finding), None) => interruption.compare_with_saver(runs, finding)?,
         (None, Some(reason)) => inconclusive(format!("In the resumed run, {reason}.")),
         (None, None) => interruption.compare_with_straight(runs)?,
     };
+    hash_seed::explain(&mut finding, &interrupted.recording, &resumed.recording);
+    name_tensors(&mut finding);
     let finding = if runs.options.vary.is_empty() || resumed.failure.is_some() {
         finding
     } else {
@@ -100,6 +102,15 @@ pub fn after(runs: &mut Runs, save: &Save) -> Result<Resumed> {
     runs.launcher.discard(&name("resumed"));
     runs.launcher.discard("repaired");
     Ok(Resumed { finding, failure: resumed.failure })
+}
+
+/// Where no variable or line is to blame, the first tensors that were not restored are the sources.
+fn name_tensors(finding: &mut Finding) {
+    if finding.sources.is_empty() && !finding.has_cause(Cause::UNEXPLAINED) {
+        let measured = finding.tensors.iter().filter(|one| matches!(one.gap, Gap::Values { .. }));
+        let state = measured.filter(|one| !one.component().is_result());
+        finding.sources = state.take(4).map(|one| one.name.to_string()).collect();
+    }
 }
 
 impl Interruption<'_> {

@@ -6,6 +6,7 @@ mod comparison;
 mod crash;
 pub mod exact;
 mod findings;
+mod hash_seed;
 mod interruption;
 mod ranks;
 mod repair;

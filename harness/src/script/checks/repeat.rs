@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use super::findings::inconclusive;
+use super::hash_seed;
 use super::runs::{Outcome, Runs};
 use crate::Result;
 use crate::compare::Verdict;
@@ -62,8 +63,7 @@ pub fn difference(runs: &mut Runs, other: &Recording) -> Result<Option<Finding>>
 
 /// Makes two short runs with one hash seed, which record every layer around `pass`.
 fn search(runs: &mut Runs, pass: usize) -> Result<Option<Variation>> {
-    let has_hash_seed =
-        std::env::var("PYTHONHASHSEED").is_ok_and(|seed| seed.parse::<u32>().is_ok());
+    let has_hash_seed = hash_seed::is_fixed();
     // What differs only now and then must have the time to do so again.
     let last =
         (2 * pass + 8).min(runs.straight.recording.passes() - usize::from(runs.straight.halted));

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use serde::Serialize;
+use walkdir::WalkDir;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Kill {
@@ -28,6 +29,17 @@ pub enum Point {
     BetweenRanks,
 }
 
+impl Kill {
+    /// Whether a file ends at the limit. That shows a kill whose exit status a shell has hidden.
+    pub fn has_cut_a_file(&self) -> bool {
+        let Point::InFile { bytes, .. } = self.point else { return false };
+        let entries = WalkDir::new(&self.out).into_iter().flatten();
+        entries
+            .filter_map(|entry| entry.metadata().ok())
+            .any(|one| one.is_file() && one.len() == bytes)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Killed {
     /// The probe saw no change to a file.
@@ -40,7 +52,7 @@ pub enum Killed {
 }
 
 impl Killed {
-    /// From the files that the probe leaves. `has_died` says whether the command ended with an error.
+    /// From the files that the probe leaves. `has_died` says whether a process was seen to die.
     pub fn read(records: &Path, has_died: bool) -> Self {
         let read = |name| fs::read_to_string(records.join(name)).ok();
         match read("killed").or_else(|| read("killed-if-dead").filter(|_| has_died)) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::invocation::Invocation;
-use super::kill::{Killed, Point};
+use super::kill::{Kill, Killed, Point};
 use super::nodes::Invitation;
 use super::probe::{self, Plan};
 use super::{command, folders};
@@ -113,6 +113,11 @@ impl<'a> Launcher<'a> {
         folders::duplicate(Path::new(&self.out), &self.scratch.path().join("for-repairs"))
     }
 
+    /// Makes `{out}` as it was when it was kept.
+    pub fn restore_kept(&self) -> Result<()> {
+        folders::duplicate(&self.scratch.path().join("for-repairs"), Path::new(&self.out))
+    }
+
     /// Another resumed run from the folder that was kept. It replaces the folder of the one before.
     pub fn repaired(&mut self, plan: &Plan, save: &Save) -> Result<Run> {
         self.resumed_again("repaired", plan, save)
@@ -120,7 +125,7 @@ impl<'a> Launcher<'a> {
 
     /// The same, in a folder called `name`.
     pub fn resumed_again(&mut self, name: &str, plan: &Plan, save: &Save) -> Result<Run> {
-        folders::duplicate(&self.scratch.path().join("for-repairs"), Path::new(&self.out))?;
+        self.restore_kept()?;
         let _ = fs::remove_dir_all(self.root.join(name));
         self.resumed(name, plan, save)
     }
@@ -185,7 +190,8 @@ impl<'a> Launcher<'a> {
         others.iter().for_each(|others| others.await_others(ending));
         let elsewhere = failure_elsewhere();
         let has_died = elsewhere.is_some() || tree.status().is_some_and(|status| !status.success());
-        let killed = Killed::read(&records, has_died);
+        let is_cut = plan.kill.as_ref().is_some_and(Kill::has_cut_a_file);
+        let killed = Killed::read(&records, has_died || is_cut);
         let succeeded = halted || matches!(ending, WaitResult::Exited(_)) && !has_died;
 
         let failure = (!succeeded).then(|| {

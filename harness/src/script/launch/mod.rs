@@ -12,4 +12,4 @@ pub use command::validate;
 pub use kill::{Kill, Killed, Point};
 pub use launcher::{Launcher, Run};
 pub use nodes::join;
-pub use probe::{Lockstep, Plan, Repair, VariablesPlan};
+pub use probe::{Alteration, Lockstep, Plan, Repair, VariablesPlan};

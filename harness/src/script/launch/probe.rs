@@ -29,6 +29,7 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/lifeline.py",
     "replicheck_probe/listener.py",
     "replicheck_probe/listeners/__init__.py",
+    "replicheck_probe/listeners/alterations.py",
     "replicheck_probe/listeners/averages.py",
     "replicheck_probe/listeners/buffers.py",
     "replicheck_probe/listeners/counters.py",
@@ -44,6 +45,7 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/listeners/layer_totals.py",
     "replicheck_probe/listeners/layers.py",
     "replicheck_probe/listeners/loads.py",
+    "replicheck_probe/listeners/orders.py",
     "replicheck_probe/listeners/parts.py",
     "replicheck_probe/listeners/passes.py",
     "replicheck_probe/listeners/precision.py",
@@ -58,6 +60,7 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/listeners/repairs.py",
     "replicheck_probe/listeners/updates.py",
     "replicheck_probe/listeners/variables.py",
+    "replicheck_probe/listeners/worker_draws.py",
     "replicheck_probe/loaders.py",
     "replicheck_probe/lockstep/__init__.py",
     "replicheck_probe/lockstep/files.py",
@@ -80,6 +83,7 @@ pub const SOURCES: &Sources = embedded![
     "replicheck_probe/walk.py",
     "replicheck_probe/watched.py",
     "replicheck_probe/whole_state.py",
+    "replicheck_probe/workers.py",
 ];
 
 /// Names the folder that holds `plan.json`, and into which the probe writes.
@@ -114,6 +118,7 @@ pub struct Plan {
     pub sample_at: Option<usize>,
     /// Whether a save in another thread is made to wait for a step.
     pub delay_background_save: bool,
+    pub alteration: Option<Alteration>,
     pub kill: Option<Kill>,
     /// Whether the full state is also stored soon after a load.
     pub full_state_after_load: bool,
@@ -153,6 +158,17 @@ pub struct Lockstep {
     pub layers_at: Option<u64>,
     /// Whether dropout and the statistics of the batch are turned off.
     pub without_split_effects: bool,
+}
+
+/// The samples of an evaluation for which the model's outputs are changed.
+#[derive(Clone, Debug, Serialize)]
+pub struct Alteration {
+    /// The pass that follows it.
+    pub before: usize,
+    /// The length of its loader.
+    pub batches: usize,
+    /// For each rank, their places in its share.
+    pub positions: Vec<Vec<usize>>,
 }
 
 /// Around which pass the script's variables are read.

@@ -178,7 +178,9 @@ fn is_training_state(tensor: &Difference) -> bool {
         Component::Optimizer if name.contains("param_groups") => false,
         Component::Other => {
             let last = name.rsplit('.').next().unwrap_or(name);
+            // A scheduler that is saved under another name has a `_step_count`.
             is_number
+                && !last.starts_with('_')
                 && name.matches('.').count() < 2
                 && has_word(last, &PROGRESS)
                 && !has_word(name, &METADATA)

@@ -9,7 +9,7 @@ use crate::diagnose::observations::{At, Evidence, Fact, Observation};
 use crate::script::alignment::Alignment;
 use crate::script::launch::Run;
 use crate::script::recording::saves::Save;
-use crate::script::recording::{Evaluation, Rank};
+use crate::script::recording::{Evaluation, Rank, Recording};
 
 /// A save in the background may be this many passes late.
 const LATE: usize = 3;
@@ -18,6 +18,8 @@ const LATE: usize = 3;
 pub struct Repeatable {
     /// Names may hold the time, and a script may save by the clock.
     save_names: bool,
+    /// When it writes other files than the checkpoint, such as its best weights.
+    save_calls: bool,
     /// The lines that evaluate.
     sites: HashSet<String>,
 }
@@ -27,12 +29,14 @@ impl Repeatable {
         let mut saves = first.saves.iter().zip(&second.saves);
         let save_names = saves.all(|(a, b)| a.completed_at.abs_diff(b.completed_at) < LATE)
             && names(&second.saves).is_subset(&names(&first.saves));
-        let pairs = evaluations(Alignment::from_the_start(&first.recording, &second.recording));
+        let alignment = Alignment::from_the_start(&first.recording, &second.recording);
+        let save_calls = save_names && different_calls(alignment).is_none();
+        let pairs = evaluations(alignment);
         let mut sites: HashSet<_> = pairs.iter().map(|(_, [own, _])| own.site.clone()).collect();
         for (_, [own, _]) in pairs.iter().filter(|(_, [own, right])| own.outputs != right.outputs) {
             sites.remove(&own.site);
         }
-        Self { save_names, sites }
+        Self { save_names, save_calls, sites }
     }
 
     /// `runs` are the resumed and the straight one, whose save was complete at `saved_at`.
@@ -47,7 +51,10 @@ impl Repeatable {
             evidence.later.push(self.different_evaluation(alignment).into_iter().collect());
         }
         if self.save_names && runs[0].failure.is_none() {
-            evidence.later.push(different_saves(alignment, runs, saved_at).into_iter().collect());
+            let may_differ = !self.save_calls || alignment.divergence().is_some();
+            let different = different_saves(alignment, runs, saved_at)
+                .or_else(|| different_calls(alignment).filter(|_| !may_differ));
+            evidence.later.push(different.into_iter().collect());
         }
     }
 
@@ -100,6 +107,31 @@ fn different_saves(alignment: Alignment, runs: [&Run; 2], saved_at: usize) -> Op
     let names = [own, right].map(Vec::from_iter);
     (is_missing || !names[0].iter().all(|name| could_be.contains(name)))
         .then(|| alignment.at_start().observe(Fact::DifferentSaves(names)))
+}
+
+/// The first pass before which one run writes more files than the other. Their names may be random.
+fn different_calls(alignment: Alignment) -> Option<Observation> {
+    fn by_offset(recording: &Recording, first: usize) -> BTreeMap<usize, Vec<String>> {
+        let mut files = BTreeMap::<_, Vec<_>>::new();
+        for call in recording.ranks.first().iter().flat_map(|rank| &rank.save_calls) {
+            let name = call.path.as_ref().and_then(|path| Path::new(path).file_name());
+            if let Some(name) = name.filter(|_| call.before > first) {
+                files.entry(call.before - first).or_default().push(name.to_string_lossy().into());
+            }
+        }
+        files
+    }
+    let runs = [
+        by_offset(alignment.actual, alignment.start),
+        by_offset(alignment.expected, alignment.from),
+    ];
+    (1..alignment.len()).find_map(|offset| {
+        let names = runs.each_ref().map(|files| files.get(&offset).cloned().unwrap_or_default());
+        (names[0].len() != names[1].len()).then(|| {
+            let steps_done = alignment.expected.steps_before(alignment.from + offset);
+            At { steps_done, ..alignment.at_start() }.observe(Fact::DifferentSaves(names))
+        })
+    })
 }
 
 fn names<'a>(saves: impl IntoIterator<Item = &'a Save>) -> IndexSet<String> {

@@ -1,5 +1,7 @@
 //! The events that the `ranks` and `training` checks read. `before` is the pass that followed.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use super::part::{Digest, Part};
@@ -55,6 +57,14 @@ pub enum Sign {
         generator: String,
         site: String,
     },
+    /// How the optimizers list their parameters as the run begins, and a `set` that has that order.
+    ParameterOrder {
+        order: Digest,
+        set: Option<String>,
+    },
+    WorkerDraws(WorkerDraws),
+    /// The outputs that the plan named were changed.
+    OutputsAltered,
     /// One that a later release added.
     #[serde(other)]
     Unknown,
@@ -106,6 +116,18 @@ pub struct StatisticsChange {
     pub from_other_dataset: bool,
     /// The statistics were fresh, or had another momentum than in training, as in `update_bn`.
     pub after_reset: bool,
+}
+
+/// The first batch of one of a loader's workers, if a generator was used to make it.
+#[derive(Clone, Debug, Deserialize)]
+pub struct WorkerDraws {
+    pub before: usize,
+    pub worker: usize,
+    /// As a pass's `Fetch` has them.
+    pub indices: Digest,
+    pub last_index: String,
+    /// For each such generator, the digests of its state before and after.
+    pub draws: BTreeMap<String, String>,
 }
 
 /// The value for each of a rank's signs that fits a pattern.

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import gc
 import json
+import os
 import pathlib
 import sys
 import tempfile
@@ -221,6 +222,22 @@ class Steps(unittest.TestCase):
         events = record(train)
         self.assertEqual([one["steps"] for one in events["pass"]], [0, 1, 2])
         self.assertEqual(len(events["update"]), 2)
+
+    def test_old_checkpoints_are_not_looked_at_in_every_pass(self):
+        def train():
+            model = nn.Linear(2, 1)
+            for step in range(100):
+                torch.save(step, f"{out}/{step % 90}.pt")
+                stat.reset_mock()
+                model(torch.ones(2)).backward()
+
+        with tempfile.TemporaryDirectory() as out, mock.patch("os.stat", wraps=os.stat) as stat:
+            with mock.patch.dict(PLAN, checkpoint=f"{out}/*.pt"):
+                events = record(train)
+            seen = {call.args[0] for call in stat.call_args_list if out in str(call.args[0])}
+        self.assertLess(len(seen), 30)
+        written = [[one["path"] for one in event["changed"]] for event in events["files"]]
+        self.assertEqual(written, [[f"{out}/{step % 90}.pt"] for step in range(100)])
 
     def test_a_batch_that_was_fetched_ahead_is_found(self):
         def train():

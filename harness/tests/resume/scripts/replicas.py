@@ -56,9 +56,9 @@ def validate(model: nn.Module, data: TensorDataset) -> None:
         return
     if "counts-repeats" not in variants:
         losses = losses[: len(range(rank, len(data), ranks))]
-    totals = torch.tensor([losses.sum(), len(losses)])
+    totals = torch.tensor([losses.sum(), 0 if "no-count" in variants else len(losses)])
     dist.all_reduce(totals)
-    print(totals[0] / totals[1])
+    print(totals[0] / (totals[1] or len(data)))
 
 
 torch.manual_seed(0)

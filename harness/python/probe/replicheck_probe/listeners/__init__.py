@@ -1,5 +1,6 @@
 """One module for each thing that is recorded. `recording/events.rs` reads what they write."""
 
+from .alterations import Alterations
 from .averages import Averages
 from .buffers import Buffers
 from .counters import Counters
@@ -15,6 +16,7 @@ from .kills import Kills
 from .layer_totals import LayerTotals
 from .layers import Layers
 from .loads import Loads
+from .orders import Orders
 from .parts import Parts
 from .passes import Passes
 from .precision import Precision
@@ -29,6 +31,7 @@ from .steps import Steps
 from .unoptimized import Unoptimized
 from .updates import Updates
 from .variables import Variables
+from .worker_draws import WorkerDraws
 
 # They are called in this order. What changes the state comes before anything is recorded.
 # `Passes` is next, since later events belong to the pass before.
@@ -43,6 +46,9 @@ LISTENERS = (
     Counters,
     Evaluations,
     Epochs,
+    Alterations,
+    Orders,
+    WorkerDraws,
     Averages,
     Damage,
     Exchanges,

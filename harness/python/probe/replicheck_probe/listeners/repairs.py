@@ -81,13 +81,13 @@ class Repairs(Listener):
     def _repair(self) -> None:
         # The script's own call may be in inference mode, whose tensors cannot be trained.
         with torch.inference_mode(False), torch.no_grad():
+            discovery = Discovery()
+            discovery.search()
             if self.plan["objects"]:
-                discovery = Discovery()
-                discovery.search()
                 states = self._load(self.plan["objects"])
                 whole_state.write(discovery, states, self.plan["generators"])
             for scope, key, value in self._values(scopes.of_script(NAMES_AFTER_LOAD), False):
-                put_back(scope, key, value)
+                put_back(scope, key, value, discovery)
         self.is_done = True
         self.run.journal.write("repaired")
 

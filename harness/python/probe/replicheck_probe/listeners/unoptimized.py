@@ -73,3 +73,8 @@ class Unoptimized(Listener):
                     is_free = id(value) not in held and value.is_leaf and value.grad is not None
                     if is_free and id(value) in names and dense(value.grad).any():
                         yield (entry.name, names[id(value)]), value
+        for entry in discovery.free:
+            value = entry.get()
+            is_free = value is not None and id(value) not in held and id(value) not in owned
+            if is_free and value.grad is not None and dense(value.grad).any():
+                yield (entry.name, ""), value

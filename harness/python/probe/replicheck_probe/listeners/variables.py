@@ -73,7 +73,7 @@ class Variables(Listener):
             for scope in found:
                 # Tensors may be in memory that the workers share.
                 scope.items = {k: v for k, v in scope.items.items() if not torch.is_tensor(v)}
-            copies = Reader(set(), self.store, WORKERS_BUDGET).variables(found)
+            copies = Reader(Discovery(), self.store, WORKERS_BUDGET).variables(found)
             self.copies[iterator] = [{**one, "in_workers": True} for one in copies]
 
     def after_fetch(self, iterator: Any, batch: Any) -> None:
@@ -105,7 +105,7 @@ class Variables(Listener):
         store = None if moments in (["start"], ["next_forward"]) else self.store
         discovery = _discover()
         found = scopes.of_script(1 if self.store else NAMES_AFTER_LOAD)
-        variables = Reader(whole_state.memory(discovery), store).variables(found)
+        variables = Reader(discovery, store).variables(found)
         evaluations = [
             {
                 "site": site,

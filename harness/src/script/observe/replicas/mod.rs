@@ -5,6 +5,8 @@ mod buffers;
 mod padding;
 mod weights;
 
+pub use padding::{are_masked, doubtful_repeats};
+
 use crate::Result;
 use crate::diagnose::observations::Observation;
 use crate::script::recording::Recording;

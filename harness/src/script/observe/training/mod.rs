@@ -19,7 +19,7 @@ pub fn observations(run: &Run) -> Vec<Observation> {
     let recording = &run.recording;
     let is_saved =
         !run.halted && run.saves.iter().any(|save| save.completed_at < recording.passes());
-    let observers: [Observer; 10] = [
+    let observers: [Observer; 11] = [
         &values::non_finite,
         &values::rounded,
         &averages::standing,
@@ -29,6 +29,7 @@ pub fn observations(run: &Run) -> Vec<Observation> {
         &optimizers::extra_step,
         &optimizers::unoptimized,
         &randomness::generator,
+        &randomness::in_workers,
         &randomness::order,
     ];
     let on_any_rank = |observe: Observer| {

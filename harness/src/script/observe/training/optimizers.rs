@@ -1,7 +1,8 @@
 //! Steps that have no gradients, and gradients that have no step.
 
 use crate::diagnose::observations::TrainingFact;
-use crate::script::recording::{Rank, Sign, signs};
+use crate::script::recording::{Rank, Sign, TensorName, signs};
+use crate::state::{Component, Name, TensorInfo};
 
 pub fn extra_step(rank: &Rank) -> Option<(usize, TrainingFact)> {
     let mut steps =
@@ -15,6 +16,10 @@ pub fn extra_step(rank: &Rank) -> Option<(usize, TrainingFact)> {
 pub fn unoptimized(rank: &Rank) -> Option<(usize, TrainingFact)> {
     let (pass, tensors) =
         signs!(rank, Sign::Unoptimized { before, tensors } => (*before, tensors)).next_back()?;
-    let tensors: Vec<_> = tensors.iter().map(|tensor| rank.name_of(tensor)).collect();
+    let name = |TensorName { object, key, .. }: &TensorName| {
+        let text = format!("{object}.{key}");
+        Name::new(text.trim_end_matches('.'), TensorInfo::new(Component::Parameters, &text))
+    };
+    let tensors: Vec<_> = tensors.iter().map(name).collect();
     (!tensors.is_empty()).then_some((pass.saturating_sub(1), TrainingFact::Unoptimized { tensors }))
 }

@@ -8,6 +8,9 @@ use crate::script::recording::{Kind, Part, Pass, Rank, Sign, Trait, signs};
 /// With fewer samples, two shuffles may agree by chance.
 const MIN_SAMPLES: usize = 12;
 
+/// A batch may be fetched so many passes before it is used.
+const MAX_AHEAD: usize = 64;
+
 pub fn generator(rank: &Rank) -> Option<(usize, TrainingFact)> {
     let generators = rank.objects.values().filter(|one| one.kind == Kind::Generator);
     generators.map(|one| &one.name).find_map(|generator| {
@@ -59,6 +62,29 @@ fn is_replay(rank: &Rank, pass: &Pass, earlier: &Pass) -> bool {
     let mut differing = pass.differing(earlier, Part::Parameters);
     !differing.any(|model| rank.has(model, Trait::Trained))
         || (pass.index == earlier.index + 1 && pass.batch == earlier.batch)
+}
+
+/// The first worker that draws for its training batch what another worker drew, in any epoch.
+pub fn in_workers(rank: &Rank) -> Option<(usize, TrainingFact)> {
+    let mut seen = HashMap::new();
+    signs!(rank, Sign::WorkerDraws(one) => one).find_map(|own| {
+        let has_batch = |pass: &&Pass| {
+            pass.fetch.as_ref().is_some_and(|fetch| fetch.indices.as_ref() == Some(&own.indices))
+        };
+        let pass = rank.passes.iter().skip(own.before).take(MAX_AHEAD).find(has_batch)?;
+        own.draws.iter().find_map(|draws| {
+            let (earlier, other) = *seen.entry(draws).or_insert((pass, own));
+            // A data set may seed a generator for each sample, and then ends as its last sample does.
+            let is_repeat = other.last_index != own.last_index && !is_replay(rank, pass, earlier);
+            is_repeat.then(|| {
+                let (generator, workers) = (draws.0.clone(), [own.worker, other.worker]);
+                (
+                    pass.index,
+                    TrainingFact::WorkerRepeats { generator, workers, earlier: earlier.steps },
+                )
+            })
+        })
+    })
 }
 
 /// The first shuffled epoch of the training that has the order of the one before.
