@@ -40,7 +40,10 @@ pub fn check(runs: &mut Runs) -> Result<Outcome> {
     if runs.options.checkpoint.is_empty() {
         return Ok(Outcome::NotRun("It needs --checkpoint.".into()));
     }
-    let Resumed { finding, failure } = interrupt_and_resume(runs)?.0;
+    let Resumed { mut finding, failure } = interrupt_and_resume(runs)?.0;
+    if runs.has_torn_saves {
+        blame_the_save(&mut finding);
+    }
     // State that was not restored is often why a resumed run fails.
     let is_lost = |one: &Explanation| one.cause != Cause::NONDETERMINISTIC;
     match failure {
@@ -53,6 +56,26 @@ pub fn check(runs: &mut Runs) -> Result<Outcome> {
         }
         None => Ok(Outcome::Ran(finding)),
     }
+}
+
+/// A file with tensors of later steps makes any state look lost, and which state depends on timing.
+fn blame_the_save(finding: &mut Finding) {
+    let own = [Cause::NONDETERMINISTIC, Cause::REPLICA_WEIGHTS_DIFFER, Cause::REDUCTION_ORDER];
+    let effects: Vec<_> = finding.causes.extract_if(.., |one| !own.contains(&one.cause)).collect();
+    if effects.is_empty() {
+        return;
+    }
+    effects.into_iter().for_each(|one| one.add_to(&mut finding.remarks));
+    finding.sources.retain(|_| !finding.causes.is_empty());
+    finding.add_cause(
+        Cause::SAVE_NOT_COPIED,
+        "The training changes the checkpoint while it is written, and the resumed run differs.",
+    );
+    // This also keeps an allowed cause from hiding them.
+    finding.add_remark(
+        Cause::UNEXPLAINED,
+        "The other remarks may be its effects, or faults of their own. Copy the state, and check again.",
+    );
 }
 
 fn interrupt_and_resume(runs: &mut Runs) -> Result<(Resumed, Vec<Interruption>)> {

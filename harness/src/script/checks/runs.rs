@@ -19,6 +19,8 @@ pub struct Runs<'a> {
     pub second: Option<Rc<Run>>,
     /// Why fresh runs differ, once two have.
     pub unrepeatable: Option<Finding>,
+    /// Whether `save` has seen the training change what another thread was saving.
+    pub has_torn_saves: bool,
 }
 
 /// What a check returns.
@@ -48,7 +50,15 @@ impl<'a> Runs<'a> {
         progress.expect(1);
         let plan = Plan { stop_at_step: options.steps.map(u64::from), ..plan };
         let straight = Rc::new(launcher.fresh(name, &plan)?.succeeded()?);
-        Ok(Self { options, progress, launcher, straight, second: None, unrepeatable: None })
+        Ok(Self {
+            options,
+            progress,
+            launcher,
+            straight,
+            second: None,
+            unrepeatable: None,
+            has_torn_saves: false,
+        })
     }
 
     /// One more run from the start, whose objects have the straight run's names.

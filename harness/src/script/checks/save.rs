@@ -184,6 +184,7 @@ fn background(runs: &mut Runs) -> Result<Option<Finding>> {
         seen = save_timing::changed_while_written(&run.recording, true);
     }
     if let Some((pass, saving)) = seen {
+        runs.has_torn_saves = true;
         return diagnosis(recording, pass, saving).map(Some);
     }
     let note =
