@@ -53,8 +53,8 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
             },
         ));
     }
-    // Each iterator of a DataLoader draws a seed from torch's generator, needed or not.
-    let is_in_use = |one: &Generator| one.name != "torch" || one.used_by_forward;
+    // Each iterator of a DataLoader draws a seed from its own generator or torch's, needed or not.
+    let is_in_use = |one: &Generator| one.used_by_forward || !(one.name == "torch" || one.shuffles);
     if let Some((_, inputs)) = inputs.find(|(_, inputs)| inputs.generators.iter().any(is_in_use)) {
         let evidence = format!(
             "The state of {} differs after the resume, with no effect on this run's training.",
