@@ -115,8 +115,7 @@ impl<'a> Walker<'a> {
                 self.leaf(Array::new(DType::U8, &[blob.len() as usize], blob.clone()))
             }
             Node::Global(name) => self.text(&format!("<{name}>")),
-            Node::List(items) if items.is_empty() => self.empty(),
-            Node::Dict(entries) if entries.is_empty() => self.empty(),
+            Node::List([]) | Node::Dict([]) => self.empty(),
             Node::List(items) => self.items(items),
             Node::Dict(entries) => self.entries(entries),
             Node::Set(members) => self.set(members),
