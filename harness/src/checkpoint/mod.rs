@@ -14,7 +14,7 @@ mod pickle;
 pub mod roles;
 mod shards;
 
-pub use align::{Rename, align, align_with, propose};
+pub use align::{Rename, align, align_with, name_in_job, propose};
 pub use bytes::is_tied;
 pub use contents::{
     CONVERTED, Checkpoint, Contents, Gap, UnreadFile, first_few, insert, is_empty_container,

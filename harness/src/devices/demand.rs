@@ -51,7 +51,8 @@ impl Demand {
 fn step_operations(plan: &Plan) -> f64 {
     let model = &plan.model;
     let batch = plan.jobs.iter().map(|job| job.batch.min(plan.data.samples)).max().unwrap_or(0);
-    let sample = PER_MULTIPLY_ADD * model.multiply_adds + PER_ELEMENT * model.activations as f64;
+    let graph = &model.training;
+    let sample = PER_MULTIPLY_ADD * graph.multiply_adds + PER_ELEMENT * graph.activations as f64;
     let held: f64 = model.tensors.iter().map(|tensor| tensor.elements() as f64).sum();
     batch as f64 * sample + PER_ELEMENT * held
 }

@@ -2,7 +2,7 @@
 
 use crate::compare::Side;
 use crate::finding::Layer;
-use crate::state::history::{BatchStatistics, LayerTrace, PassTrace};
+use crate::state::history::{BatchStatistics, BatchSum, LayerTrace, PassTrace};
 
 /// The traces of a step on both sides, and what was the same before it.
 #[derive(Default)]
@@ -76,6 +76,21 @@ impl Passes {
     /// Whether some layer is known to have a different output in the forward pass.
     pub fn different_forward(&self) -> bool {
         self.layers_match_up() && !self.same_forward()
+    }
+
+    /// Each sum over samples in the model's own code, with what it did in each pass of both sides.
+    pub fn sums(&self) -> impl Iterator<Item = (&str, [Vec<&BatchSum>; 2])> {
+        let of_side = |side: Side, name: &str| {
+            let layers = self.traces[side].iter().flat_map(|pass| &pass.layers);
+            layers
+                .filter(|layer| layer.name == name)
+                .filter_map(|layer| layer.sum.as_ref())
+                .collect()
+        };
+        let layers = self.traces[0].iter().take(1).flat_map(|pass| &pass.layers);
+        let names = layers.filter(|layer| layer.sum.is_some()).map(|layer| layer.name.as_str());
+        let sums = names.map(move |name| (name, Side::BOTH.map(|side| of_side(side, name))));
+        sums.filter(|(_, sums): &(_, [Vec<_>; 2])| self.same_size() && !sums[1].is_empty())
     }
 
     /// The batch statistics that a layer computed on one side, in every pass.

@@ -1,163 +1,136 @@
-//! From the keys of `[model]` to a [`Model`]: names, shapes and tensors.
+//! Adds nodes to a graph, and keeps track of their shapes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::chain::{Chain, Link};
-use super::{BatchNormInfo, Declared, Layer, Model, Outline, Slot, Start};
-use crate::support::keys::{self, Checked, MAX_ELEMENTS, Problem, Within};
+use super::batch_norm::BatchNorm;
+use super::graph::{Graph, Kind, Node, NodeId, Results, Step};
+use super::operation::Operation;
+use super::pass::Draw;
+use super::tensor::{Slot, elements};
+use crate::state::Array;
+use crate::support::keys::Checked;
 
-const MAX_LAYERS: usize = 10_000;
-const MAX_DEPTH: usize = 32;
-
-/// A layer as a scenario describes it.
-pub trait LayerSpec {
-    fn given_name(&self) -> Option<String>;
-    fn type_name(&self) -> &'static str;
-    fn to_json(&self) -> serde_json::Value;
-    fn build(&self, builder: &mut Builder) -> Checked<Box<dyn Layer>>;
-}
-
-/// Builds a model. A layer reads `shape`, declares its tensors and leaves its output's shape.
-#[derive(Default)]
-pub struct Builder {
-    /// The shape of one sample where the next layer begins.
+/// A node's value under some shape. A reshape changes only this, and adds no node.
+#[derive(Clone)]
+pub struct Value {
+    pub node: NodeId,
+    /// One sample's, if it is not shared.
     pub shape: Vec<usize>,
-    /// The name of the layer being built.
+    pub kind: Kind,
+    /// Its value, if it is one number that is known now.
+    pub number: Option<f32>,
+}
+
+impl Value {
+    pub fn elements(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.kind == Kind::Shared
+    }
+
+    /// `shape` has as many elements.
+    pub fn reshaped(&self, shape: &[usize]) -> Self {
+        Self { shape: shape.to_vec(), ..self.clone() }
+    }
+}
+
+#[derive(Default)]
+pub struct GraphBuilder {
+    /// The name that new nodes get.
     pub name: String,
-    pub batch_norms: Vec<BatchNormInfo>,
-    pub dropouts: usize,
-    pub multiply_adds: f64,
-    pub tensors: Vec<Declared>,
-    outline: Vec<Outline>,
-    names: HashSet<String>,
-    counts: HashMap<&'static str, usize>,
-    depth: usize,
-    activations: usize,
-    widest: usize,
+    nodes: Vec<Node>,
+    draws: usize,
+    /// The node of each tensor that has been read.
+    tensors: HashMap<Slot, NodeId>,
+    index_limits: Vec<(usize, usize)>,
 }
 
-impl Builder {
-    pub fn model(input: &[usize], layers: &[impl LayerSpec]) -> Checked<Model> {
-        let forms =
-            "be one sample's shape: [features], [channels, length] or [channels, height, width]";
-        keys::require((1..=3).contains(&input.len()) && !input.contains(&0), "input", forms)?;
-        keys::require(!layers.is_empty(), "layers", "hold at least one layer")?;
-        let mut builder = Self {
-            shape: input.to_vec(),
-            widest: elements("a sample", input).within("input")?,
-            ..Self::default()
-        };
-        let layers = builder.chain(layers).within("layers")?;
-        let Self {
-            shape: output,
-            tensors,
-            outline,
-            batch_norms,
-            dropouts,
-            activations,
-            widest,
-            multiply_adds,
-            ..
-        } = builder;
-        Ok(Model {
-            input: input.to_vec(),
-            output,
-            layers,
-            outline,
-            tensors,
-            batch_norms,
-            dropouts,
-            activations,
-            widest,
-            multiply_adds,
-        })
+impl GraphBuilder {
+    fn add(&mut self, step: Step, inputs: &[Value], kind: Kind, shape: &[usize]) -> Checked<Value> {
+        let width = elements(&format!("the output of `{}`", self.name), shape)?;
+        let inputs = inputs.iter().map(|input| input.node).collect();
+        self.nodes.push(Node { step, inputs, kind, width, name: self.name.clone() });
+        Ok(Value { node: self.nodes.len() - 1, shape: shape.to_vec(), kind, number: None })
     }
 
-    pub fn chain(&mut self, layers: &[impl LayerSpec]) -> Checked<Chain> {
-        if self.depth > MAX_DEPTH {
-            return Err(Problem::new(format!("layers may be nested {MAX_DEPTH} deep at most")));
+    pub fn input(&mut self, index: usize, shape: &[usize]) -> Checked<Value> {
+        self.add(Step::Input(index), &[], Kind::Sample, shape)
+    }
+
+    pub fn tensor(&mut self, slot: Slot, shape: &[usize]) -> Checked<Value> {
+        if let Some(&node) = self.tensors.get(&slot) {
+            return Ok(Value { node, shape: shape.to_vec(), kind: Kind::Shared, number: None });
         }
-        self.depth += 1;
-        let links = layers
-            .iter()
-            .enumerate()
-            .map(|(index, keys)| self.named(keys).within(index))
-            .collect::<Checked<_>>()?;
-        self.depth -= 1;
-        Ok(Chain(links))
+        let value = self.add(Step::Tensor(slot), &[], Kind::Shared, shape)?;
+        self.tensors.insert(slot, value.node);
+        Ok(value)
     }
 
-    fn named(&mut self, keys: &impl LayerSpec) -> Checked<Link> {
-        let count = self.counts.entry(keys.type_name()).or_default();
-        *count += 1;
-        let name = keys.given_name().unwrap_or_else(|| format!("{}{count}", keys.type_name()));
-        keys::require(!name.is_empty(), "name", "not be empty")?;
-        self.link(name, keys)
+    pub fn constant(&mut self, array: &Array) -> Checked<Value> {
+        self.add(Step::Constant(array.clone()), &[], Kind::Shared, array.shape())
     }
 
-    pub fn link(&mut self, name: String, keys: &impl LayerSpec) -> Checked<Link> {
-        if !self.names.insert(name.clone()) {
-            return Err(Problem::at("name", format!("two layers are named `{name}`")));
+    pub fn number(&mut self, number: f32) -> Checked<Value> {
+        Ok(Value { number: Some(number), ..self.constant(&Array::from_f32(&[], &[number]))? })
+    }
+
+    pub fn random(&mut self, draw: Draw, shape: &[usize]) -> Checked<Value> {
+        self.draws += 1;
+        self.add(Step::Random { number: self.draws - 1, draw }, &[], Kind::Sample, shape)
+    }
+
+    /// The value with a row for each sample.
+    pub fn for_each_sample(&mut self, x: &Value) -> Checked<Value> {
+        if !x.is_shared() {
+            return Ok(x.clone());
         }
-        if self.names.len() > MAX_LAYERS {
-            return Err(Problem::new(format!("a model may have {MAX_LAYERS} layers at most")));
+        self.add(Step::Spread, std::slice::from_ref(x), Kind::Group, &x.shape)
+    }
+
+    pub fn batch_sum(&mut self, x: &Value) -> Checked<Value> {
+        let x = self.for_each_sample(x)?;
+        self.add(Step::BatchSum, std::slice::from_ref(&x), Kind::Group, &x.shape)
+    }
+
+    pub fn batch_norm(&mut self, layer: BatchNorm, x: &Value) -> Checked<Value> {
+        let x = self.for_each_sample(x)?;
+        self.add(Step::BatchNorm(layer), std::slice::from_ref(&x), Kind::Sample, &x.shape)
+    }
+
+    pub fn operation(
+        &mut self,
+        operation: impl Operation + 'static,
+        inputs: &[&Value],
+        shape: &[usize],
+    ) -> Checked<Value> {
+        let kind = inputs.iter().map(|input| input.kind).max().unwrap_or(Kind::Shared);
+        let mut given = Vec::new();
+        for (index, &input) in inputs.iter().enumerate() {
+            let as_it_is = kind == Kind::Shared || operation.takes_shared(index);
+            given.push(if as_it_is { input.clone() } else { self.for_each_sample(input)? });
         }
-        self.outline.push(Outline {
-            name: name.clone(),
-            input: self.shape.clone(),
-            kind: keys.to_json(),
-        });
-        let first = self.tensors.len();
-        let outer = std::mem::replace(&mut self.name, name);
-        let layer = keys.build(self)?;
-        let width = elements(&format!("the output of `{}`", self.name), &self.shape)?;
-        self.activations += width;
-        self.widest = self.widest.max(width);
-        Ok(Link {
-            name: std::mem::replace(&mut self.name, outer),
-            layer,
-            slots: first..self.tensors.len(),
-        })
+        self.add(Step::Operation(Box::new(operation)), &given, kind, shape)
     }
 
-    /// Adds the tensor `LAYER.suffix`.
-    pub fn declare(&mut self, suffix: &str, shape: &[usize], start: Start) -> Checked<Slot> {
-        let name = format!("{}.{suffix}", self.name);
-        elements(&format!("`{name}`"), shape)?;
-        let [model_key, ema_key, grad_key] =
-            ["model", "ema", "grad"].map(|component| format!("{component}.{name}").into());
-        self.tensors.push(Declared {
-            name,
-            model_key,
-            ema_key,
-            grad_key,
-            shape: shape.to_vec(),
-            fixed: false,
-            start,
-        });
-        Ok(self.tensors.len() - 1)
+    /// Notes that these are indices into `size` rows, so that data can be checked before a run.
+    pub fn limit_indices(&mut self, indices: &Value, size: usize) {
+        if let Step::Input(input) = self.nodes[indices.node].step {
+            self.index_limits.push((input, size));
+        }
     }
 
-    /// The input as channels, and elements in a plane.
-    pub fn planes(&self) -> (usize, usize) {
-        (self.shape[0], self.shape[1..].iter().product())
+    /// The graph. It has an `output`, a `loss` or both.
+    pub fn finish(
+        mut self,
+        output: &Value,
+        loss: Option<&Value>,
+        updates: Vec<(Slot, NodeId)>,
+        only_loss: bool,
+    ) -> Checked<Graph> {
+        let output = self.for_each_sample(output)?.node;
+        let loss = loss.map(|loss| self.for_each_sample(loss)).transpose()?.map(|loss| loss.node);
+        Ok(Graph::new(self.nodes, Results { output, loss, updates, only_loss }, self.index_limits))
     }
-
-    /// Says that the layer cannot take its input.
-    pub fn wrong_input(&self, wanted: &str) -> Problem {
-        Problem::new(format!(
-            "`{}` takes {wanted}, and its input has the shape {:?}",
-            self.name, self.shape
-        ))
-    }
-}
-
-fn elements(what: &str, shape: &[usize]) -> Checked<usize> {
-    let product = shape.iter().try_fold(1_usize, |product, &size| product.checked_mul(size));
-    let too_large = || {
-        Problem::new(format!(
-            "{what} would have the shape {shape:?}, past the limit of {MAX_ELEMENTS} elements"
-        ))
-    };
-    product.filter(|&elements| elements <= MAX_ELEMENTS).ok_or_else(too_large)
 }

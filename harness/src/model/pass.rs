@@ -5,8 +5,9 @@ use std::ops::Range;
 use replicheck_kernels::collective::{self, Batch};
 use replicheck_kernels::{Device, Precision, Tensor};
 
-use super::{Declared, Slot};
+use super::tensor::Slot;
 use crate::Result;
+use crate::state::Array;
 use crate::state::history::{BatchStatistics, LayerTrace};
 
 /// One replica's value of one of the model's tensors.
@@ -14,7 +15,7 @@ use crate::state::history::{BatchStatistics, LayerTrace};
 pub enum Held {
     Floats(Tensor),
     Count(i64),
-    /// A counter, under a strategy that keeps none.
+    /// An integer tensor that the pass does not read, or a counter under a strategy that keeps none.
     Absent,
 }
 
@@ -29,6 +30,15 @@ impl Held {
     }
 }
 
+/// A kind of random number.
+#[derive(Clone, Copy)]
+pub enum Draw {
+    /// 0 with this probability p, and else 1 / (1 − p).
+    Dropout(f64),
+    Uniform,
+    Normal,
+}
+
 /// How the layers are to behave.
 pub struct Mode<'a> {
     pub training: bool,
@@ -39,8 +49,10 @@ pub struct Mode<'a> {
     pub statistics_move_in_backward: bool,
     /// Whether SyncBatchNorm applies each replica's own γ to the group's sums, as PyTorch does.
     pub pytorch_sync_gradient: bool,
-    /// Given a dropout layer's number, its rate and a sample's width, the whole batch's factors.
-    pub dropout: &'a dyn Fn(usize, f64, usize) -> Vec<f32>,
+    /// Given a draw's number in the graph, its kind and a sample's width, the whole batch's values.
+    pub draw: &'a dyn Fn(usize, Draw, usize) -> Vec<f32>,
+    /// Puts a constant on a device.
+    pub constant: &'a dyn Fn(&Array) -> Result<Tensor>,
 }
 
 /// Who takes which samples, and who works with whom. Groups are of neighbouring replicas.
@@ -52,6 +64,8 @@ pub struct Layout<'a> {
     pub statistics_group: usize,
     /// Replicas in a group that adds up its gradients.
     pub gradient_group: usize,
+    /// Replicas in a group whose samples `batch_sum` adds up.
+    pub sum_group: usize,
 }
 
 /// Neighbouring replicas, and the samples that they take together.
@@ -80,12 +94,8 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(
-        tensors: &[Declared],
-        mode: Mode<'a>,
-        layout: Layout<'a>,
-        held: Vec<Vec<Held>>,
-    ) -> Self {
+    /// `reads` are the tensors whose values the forward reads.
+    pub fn new(reads: &[Slot], mode: Mode<'a>, layout: Layout<'a>, held: Vec<Vec<Held>>) -> Self {
         let mut bounds = vec![0];
         layout.parts.iter().for_each(|part| bounds.push(bounds[bounds.len() - 1] + part));
         let gradients =
@@ -100,21 +110,17 @@ impl<'a> Pass<'a> {
             traced_statistics: Vec::new(),
             bounds,
         };
-        pass.shards = pass.cut(tensors);
+        pass.shards = pass.cut(reads);
         pass
     }
 
     /// Cuts the replicas into shards, which are all whole statistics groups, or each lie within one.
-    fn cut(&self, tensors: &[Declared]) -> Vec<Run> {
-        let is_read = |tensor: &Declared| {
-            !tensor.is_counter() && (tensor.is_parameter() || tensor.fixed || !self.mode.training)
-        };
-        let read: Vec<Slot> = (0..tensors.len()).filter(|&slot| is_read(&tensors[slot])).collect();
+    fn cut(&self, reads: &[Slot]) -> Vec<Run> {
         let group = self.layout.statistics_group;
         let starts_shard = |replica: usize| {
             replica.is_multiple_of(self.layout.gradient_group)
                 || self.device(replica) != self.device(replica - 1)
-                || read
+                || reads
                     .iter()
                     .any(|&slot| !self.held[replica][slot].is(&self.held[replica - 1][slot]))
         };
@@ -131,14 +137,11 @@ impl<'a> Pass<'a> {
             .collect()
     }
 
-    /// Asks for all the parameters on each shard's device at once, so that they travel together.
-    pub fn fetch_parameters(&self, tensors: &[Declared]) -> Result<()> {
+    /// Asks for these tensors on each shard's device at once, so that they travel together.
+    pub fn fetch(&self, slots: &[Slot]) -> Result<()> {
         for (shard, run) in self.shards.iter().enumerate() {
-            let device = self.device(run.replicas.start);
-            for (slot, declared) in tensors.iter().enumerate() {
-                if declared.is_parameter() {
-                    self.shared(shard, slot).on(device)?;
-                }
+            for &slot in slots {
+                self.shared(shard, slot).on(self.device(run.replicas.start))?;
             }
         }
         Ok(())
@@ -196,14 +199,22 @@ impl<'a> Pass<'a> {
 
     /// Whether replicas that share batch statistics hold different values of a tensor.
     pub fn differs_within_a_group(&self, slot: Slot) -> bool {
-        let differs = |replica: usize| {
+        self.changes_within(slot, self.layout.statistics_group).next().is_some()
+    }
+
+    /// The replicas that hold other values of a tensor than the one before them in their gradient group.
+    pub fn changes(&self, slot: Slot) -> impl Iterator<Item = usize> {
+        self.changes_within(slot, self.layout.gradient_group)
+    }
+
+    fn changes_within(&self, slot: Slot, group: usize) -> impl Iterator<Item = usize> {
+        let differs = move |replica: usize| {
             let [before, own] = [replica - 1, replica].map(|replica| self.tensor(replica, slot));
             // A digest that fails here fails again, and is reported, when the step is recorded.
             before.identity() != own.identity() && before.digest().ok() != own.digest().ok()
         };
-        (0..self.held.len()).any(|replica| {
-            !replica.is_multiple_of(self.layout.statistics_group) && differs(replica)
-        })
+        (0..self.held.len())
+            .filter(move |&replica| !replica.is_multiple_of(group) && differs(replica))
     }
 
     pub fn trains(&self, slot: Slot) -> bool {
@@ -238,25 +249,5 @@ impl<'a> Pass<'a> {
 
     pub fn is_traced(&self) -> bool {
         self.trace.is_some()
-    }
-
-    /// The digest of a layer's input, where a trace is wanted.
-    pub fn trace_input(&self, batch: &Batch) -> Result<u64> {
-        Ok(if self.is_traced() { batch.rows(0..batch.samples())?.digest()? } else { 0 })
-    }
-
-    pub fn trace_layer(
-        &mut self,
-        name: &str,
-        backward: bool,
-        input: u64,
-        output: &Batch,
-    ) -> Result<()> {
-        let output = self.trace_input(output)?;
-        if let Some(trace) = &mut self.trace {
-            let statistics = std::mem::take(&mut self.traced_statistics);
-            trace.push(LayerTrace { name: name.into(), backward, input, output, statistics });
-        }
-        Ok(())
     }
 }

@@ -164,6 +164,25 @@ pub struct LayerTrace {
     pub output: u64,
     /// A BatchNorm forward's batch statistics, for each run of samples that had its own.
     pub statistics: Vec<BatchStatistics>,
+    pub sum: Option<BatchSum>,
+}
+
+impl LayerTrace {
+    /// Its name without the operation, which follows in brackets where a module has several.
+    pub fn module(&self) -> &str {
+        self.name.rsplit_once(" (").map_or(&self.name, |(module, _)| module)
+    }
+}
+
+/// A sum over samples in the model's own code.
+#[derive(Clone, Debug)]
+pub struct BatchSum {
+    /// The number of samples in each part of the batch that had its own sum.
+    pub parts: Vec<usize>,
+    /// Whether only the loss depends on it, and the output does not.
+    pub in_loss: bool,
+    /// Each part's sum, if it is one number of the loss that has no gradient, as a count of tokens is.
+    pub counts: Vec<f64>,
 }
 
 /// Each channel's statistics over some neighbouring samples.

@@ -12,6 +12,9 @@ use crate::support::text::{did_you_mean, listed};
 /// The maximum number of elements in a tensor or a sample, and of any other count.
 pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
+/// Labels and indices travel as `f32`, which holds every whole number up to here.
+pub const MAX_EXACT: usize = 1 << 24;
+
 /// A wrong value, and its path through the file's tables and arrays.
 #[derive(Clone, Debug)]
 pub struct Problem {

@@ -2,6 +2,7 @@
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
+use replicheck_kernels::math;
 
 /// A family of streams: one seed's, for one purpose.
 #[derive(Clone, Copy)]
@@ -33,7 +34,21 @@ impl Stream {
 
     /// Uniform in [0, 1), from a word's upper 24 bits.
     pub fn unit(&mut self) -> f32 {
-        (self.0.next_u32() >> 8) as f32 / 16_777_216.0
+        unit(self.0.next_u32())
+    }
+
+    /// Sets each element to `convert` of the next [`unit`](Self::unit).
+    pub fn fill_units(&mut self, values: &mut [f32], convert: impl Fn(f32) -> f32) {
+        self.0.fill_bytes(bytemuck::cast_slice_mut(values));
+        for value in values {
+            *value = convert(unit(u32::from_le(value.to_bits())));
+        }
+    }
+
+    /// Standard normal, by the Box–Muller transform of two words.
+    pub fn normal(&mut self) -> f32 {
+        let radius = (-2.0 * math::ln(1.0 - self.unit())).sqrt();
+        radius * math::cos(std::f32::consts::TAU * self.unit())
     }
 
     /// Uniform in [−1, 1).
@@ -54,4 +69,8 @@ impl Stream {
         }
         order
     }
+}
+
+fn unit(word: u32) -> f32 {
+    (word >> 8) as f32 / 16_777_216.0
 }

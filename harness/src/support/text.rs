@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
 /// "1 tensor", "1,024 tensors".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
@@ -147,6 +149,18 @@ pub fn command_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String 
 /// Whether no character of it means anything to a shell.
 pub fn is_plain_word(text: &str) -> bool {
     text.chars().all(|one| one.is_alphanumeric() || "_-+.,:=/@".contains(one))
+}
+
+/// Text as editors and shells save it, with plain line ends.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
+        [1..=127, 0, _, 0, ..] => (UTF_16LE, 0),
+        [0, 1..=127, 0, ..] => (UTF_16BE, 0),
+        _ if str::from_utf8(bytes).is_ok() => (UTF_8, 0),
+        _ => (WINDOWS_1252, 0),
+    });
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])?;
+    (!text.contains('\0')).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 #[cfg(test)]

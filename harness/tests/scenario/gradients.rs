@@ -5,10 +5,16 @@ use crate::support::*;
 const STEP: f64 = 1.0 / 256.0;
 const REPLICAS: usize = 2;
 
-/// Moves each parameter's steepest element on every replica, and holds the loss's slope against the
-/// gradient. `setup` is entries that every job goes through first.
 #[track_caller]
 fn check(input: &str, layers: &str, training: &str, setup: &[&str]) {
+    let model = format!("[model]\ninput = {input}\nlayers = [{layers}]\n[data]\nsamples = 8");
+    check_slopes(&format!("{model}\n[training]\n{training}"), &|_| {}, setup);
+}
+
+/// Moves each parameter's steepest element on every replica, and holds the loss's slope against the
+/// gradient. `setup` is entries that every job goes through first. `tables` end with `[training]`.
+#[track_caller]
+pub fn check_slopes(tables: &str, write_files: &dyn Fn(&Folder), setup: &[&str]) {
     let entries = |job: &str, more: &[String]| -> String {
         setup
             .iter()
@@ -18,11 +24,9 @@ fn check(input: &str, layers: &str, training: &str, setup: &[&str]) {
             .collect()
     };
     let dump = |sequence: String| {
-        let settings =
-            format!("gpus = {REPLICAS}\noptimizer = {{ type = 'sgd', lr = 0 }}\n{training}");
-        let folder = Folder::with(&format!(
-            "sequence = [{sequence}]\n[model]\ninput = {input}\nlayers = [{layers}]\n[data]\nsamples = 8\n[training]\n{settings}"
-        ));
+        let settings = format!("gpus = {REPLICAS}\noptimizer = {{ type = 'sgd', lr = 0 }}");
+        let folder = Folder::with(&format!("sequence = [{sequence}]\n{tables}\n{settings}"));
+        write_files(&folder);
         folder.run("scenario a.toml --no-snapshot --dump .").passes();
         move |job: &str| tensors(&folder.path(&format!("a/{job}.safetensors")))
     };

@@ -5,6 +5,7 @@ mod checkpoints;
 mod command;
 mod facts;
 mod gradients;
+mod graphs;
 mod manual;
 mod messages;
 #[cfg(unix)]

@@ -6,7 +6,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::support::*;
 
-fn seeded(cases: u32) -> ProptestConfig {
+pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
         rng_seed: RngSeed::Fixed(2),
@@ -34,7 +34,7 @@ fn layer() -> impl Strategy<Value = String> {
     prop_oneof![1 => convolution, 2 => others.prop_map(String::from)]
 }
 
-fn settings() -> impl Strategy<Value = String> {
+pub fn settings() -> impl Strategy<Value = String> {
     let optimizer = select(
         &[
             "'sgd', momentum = 0.9, nesterov = true",

@@ -9,6 +9,11 @@ use crate::state::{Array, DType, Tensors, names};
 /// A wrapper's prefix stays: to load it into a bare model is a fault that scenarios show.
 const RENAMINGS: [Renaming; 3] = [Renaming::Exported, Renaming::Gluon, Renaming::WeightNorm];
 
+/// The name that [`as_job`] gives a tensor of a `state_dict()`.
+pub fn name_in_job(name: &str) -> String {
+    normalize(name, RENAMINGS)
+}
+
 /// What a job can hold of a checkpoint. The rest, such as another generator's state, is left out.
 pub fn as_job(contents: &Contents) -> Result<Tensors> {
     let parts = Parts::of(contents);

@@ -10,7 +10,7 @@ mod omissions;
 mod proposal;
 mod rename;
 
-pub use job::as_job;
+pub use job::{as_job, name_in_job};
 pub use proposal::propose;
 pub use rename::Rename;
 

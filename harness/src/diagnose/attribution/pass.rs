@@ -79,10 +79,14 @@ impl Walk<'_> {
             evaluation: *event == Event::Eval,
         };
         self.attribution.different_batches |= passes.different_batches();
-        let layers = self.layers_that_differed(stage)?;
+        let buffers = self.buffers_that_differed(stage)?;
+        let layers: HashSet<&str> = buffers.iter().map(|name| owner(name)).collect();
+        // Any node may read a buffer that is not a BatchNorm's.
+        let only_statistics = buffers.iter().all(|name| name.role().is_statistic());
         self.flow.statistics_unread = passes.layers_match_up()
             && passes.first_to_differ().is_none_or(|[layer, _]| {
-                !layer.statistics.is_empty() || !layers.contains(&format!("model.{}", layer.name))
+                !layer.statistics.is_empty()
+                    || only_statistics && !layers.contains(&*format!("model.{}", layer.module()))
             });
         let mut carried = self.flow.through(event, different, &new_blame).blame;
         carried.extend(
@@ -150,13 +154,13 @@ impl Walk<'_> {
             .retain(|tensor| tensor.component() == Statistics || !explained(tensor.component()));
     }
 
-    /// The layers whose running statistics differed before a stage, as `model.LAYER`.
-    fn layers_that_differed(&self, stage: &Stage) -> Result<HashSet<String>> {
-        let Some([a, b]) = self.replay.states(stage.before) else { return Ok(HashSet::new()) };
+    /// The buffers whose values differed before a stage.
+    fn buffers_that_differed(&self, stage: &Stage) -> Result<Vec<Name>> {
+        let Some([a, b]) = self.replay.states(stage.before) else { return Ok(Vec::new()) };
         let statistic = |name: &Name| name.component() == Statistics;
         let found =
             Pairing::between(a, b).compare_names(statistic, self.criteria, &())?.differences;
         let valued = found.iter().filter(|tensor| matches!(tensor.gap, Gap::Values { .. }));
-        Ok(valued.map(|tensor| owner(&tensor.name).to_owned()).collect())
+        Ok(valued.map(|tensor| tensor.name.clone()).collect())
     }
 }

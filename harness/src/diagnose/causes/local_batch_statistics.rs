@@ -45,7 +45,9 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Occasion::Pass(passes) = case.occasion else { return Ok(between_runs(case)) };
     let traced = passes.traces.iter().flatten().all(|pass| !pass.layers.is_empty());
     let evidence = match passes.same_samples() {
-        Some(_) if traced && passes.same_size() => by_layers(case, passes),
+        Some(_) if traced && passes.same_size() => {
+            by_layers(case, passes).or_else(|| by_sums(case, passes))
+        }
         Some(true) if passes.same_weights => by_running_means(case, passes),
         _ => None,
     };
@@ -105,6 +107,26 @@ fn by_layers(case: &Case, passes: &Passes) -> Option<String> {
         parts(&sizes(&taken[1])),
         case.labels[1],
         number(offsets.filter(|offset| offset.is_finite()).fold(0.0, f64::max)),
+    ))
+}
+
+/// A mean over the batch in the model's own code is a BatchNorm that no setting synchronises.
+fn by_sums(case: &Case, passes: &Passes) -> Option<String> {
+    let (node, sizes) = passes
+        .sums()
+        .filter(|(_, sums)| sums[0].iter().all(|sum| !sum.in_loss))
+        .find_map(|(node, sums)| {
+            let sizes =
+                sums.map(|sums| Vec::from_iter(sums.iter().flat_map(|sum| sum.parts.clone())));
+            (sizes[0] != sizes[1]).then_some((node, sizes))
+        })?;
+    Some(format!(
+        "The model's own code takes a sum over the batch at `{node}`, which `SyncBatchNorm` does not \
+         replace. It went over {} in {} and over {} in {}.",
+        parts(&sizes[0]),
+        case.labels[0],
+        parts(&sizes[1]),
+        case.labels[1],
     ))
 }
 

@@ -4,10 +4,11 @@ use crate::Result;
 use crate::compare::{Side, tolerance};
 use crate::diagnose::case::{Case, Claim, Occasion};
 use crate::diagnose::observations::How;
+use crate::diagnose::passes::Passes;
 use crate::diagnose::replicas::side_without_all_reduce;
 use crate::finding::{Cause, Description, Explanation, Fix, wording};
-use crate::state::Component;
-use crate::support::text::{count, fraction, number};
+use crate::state::{Component, names};
+use crate::support::text::{count, fraction, list, number};
 
 impl Cause {
     pub(crate) const LOSS_WEIGHTING: Self = Self::new(&Description {
@@ -34,17 +35,47 @@ const REACHED: &[Component] =
 
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let Occasion::Pass(passes) = case.occasion else { return Ok(between_runs(case)) };
+    let in_own_loss = by_sums(case, passes);
+    let reaches_loss = in_own_loss.is_some();
+    let Some(evidence) = by_weights(case, passes).or(in_own_loss) else { return Ok(None) };
+    // Without an all-reduce the weights differ too, but they are not the cause.
+    if side_without_all_reduce(case)?.is_some() {
+        return Ok(None);
+    }
+    // An uneven split causes both, and affects BatchNorm first.
+    if case.named.contains(&Cause::LOCAL_BATCH_STATISTICS) {
+        case.remarks.push(Explanation::new(Cause::LOSS_WEIGHTING, evidence));
+        return Ok(None);
+    }
+    let mut tensors = case.take_all(REACHED);
+    tensors.extend(case.take(|tensor| reaches_loss && &*tensor.name == names::LOSS));
+    Ok(Some(Claim { evidence, tensors }))
+}
+
+/// A loss that divides by its own number of tokens is no mean of the parts' losses.
+fn by_sums(case: &Case, passes: &Passes) -> Option<String> {
+    passes.sums().find_map(|(node, sums)| {
+        let counts = sums.map(|sums| Vec::from_iter(sums.iter().flat_map(|sum| sum.counts.clone())));
+        let is_uneven = counts.iter().any(|own| own.iter().any(|&count| count != own[0]));
+        let shown = counts.each_ref().map(|own| list(own.iter().map(|&count| number(count)), 6));
+        (is_uneven && counts[0] != counts[1] && !passes.different_forward()).then(|| {
+            format!(
+                "The model's own loss counts over each part of the batch, at `{node}`. It counts {} \
+                 in {}, and {} in {}. A token in a part with a low count has more weight.",
+                shown[0], case.labels[0], shown[1], case.labels[1],
+            )
+        })
+    })
+}
+
+fn by_weights(case: &Case, passes: &Passes) -> Option<String> {
     let weights = passes.traces.each_ref().map(|passes| {
         passes.iter().flat_map(|pass| pass.weights.iter().copied()).collect::<Vec<_>>()
     });
     let different = |(a, b): (&f64, &f64)| (a - b).abs() > tolerance::SCALAR_RTOL * a.max(*b);
     let changed = weights[0].iter().zip(&weights[1]).filter(|&pair| different(pair)).count();
-    // Without an all-reduce the weights differ too, but they are not the cause.
-    if changed == 0
-        || weights[0].len() != weights[1].len()
-        || side_without_all_reduce(case)?.is_some()
-    {
-        return Ok(None);
+    if changed == 0 || weights[0].len() != weights[1].len() {
+        return None;
     }
     let range = |side: Side| {
         let min = weights[side].iter().copied().fold(f64::INFINITY, f64::min);
@@ -52,7 +83,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         let [low, high] = [min, max].map(|weight| format!("1/{}", number(1.0 / weight)));
         if low == high { format!("{low} each") } else { format!("from {low} to {high}") }
     };
-    let evidence = format!(
+    Some(format!(
         "{}{changed} of the {} have a different weight in the gradient: {} in {}, and {} in {}.",
         if passes.same_forward() { "The forward passes match, but " } else { "" },
         count(weights[0].len(), "sample"),
@@ -60,13 +91,7 @@ pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
         case.labels[0],
         range(Side::Reference),
         case.labels[1],
-    );
-    // An uneven split causes both, and affects BatchNorm first.
-    if case.named.contains(&Cause::LOCAL_BATCH_STATISTICS) {
-        case.remarks.push(Explanation::new(Cause::LOSS_WEIGHTING, evidence));
-        return Ok(None);
-    }
-    Ok(Some(Claim { evidence, tensors: case.take_all(REACHED) }))
+    ))
 }
 
 fn between_runs(case: &Case) -> Option<Claim> {

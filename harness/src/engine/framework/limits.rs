@@ -21,6 +21,7 @@ pub fn check(framework: Framework, plan: &Plan, has_torchrun: bool) -> Result<()
             (Framework::Mxnet, Framework::Torch) => {
                 Some("its `strategy` is not `gluon`, and torch runs it".into())
             }
+            _ if plan.model.is_imported() => Some("its model is imported".into()),
             _ if settings.gpus > MAX_REPLICAS && !has_torchrun => {
                 Some(format!("`gpus` is {}, and may be {MAX_REPLICAS} at most", settings.gpus))
             }
@@ -76,7 +77,8 @@ pub struct StandIn {
 pub fn stand_ins(framework: Framework, plan: &Plan, on_gpus: bool) -> Vec<StandIn> {
     let any = |uses: &dyn Fn(&Job) -> bool| plan.jobs.iter().any(uses);
     let copied = |job: &Job| job.first_replica_only() && (!on_gpus || job.settings.split.is_some());
-    let synced = |job: &Job| job.statistics_group > 1 && !plan.model.batch_norms.is_empty();
+    let synced =
+        |job: &Job| job.statistics_group > 1 && !plan.model.training.batch_norms.is_empty();
     let exact = any(&|job| synced(job) && !job.pytorch_sync_gradient());
     let possible = [
         (

@@ -9,6 +9,7 @@ use super::settings::processes;
 use super::wire::{Frame, Packer};
 use crate::Result;
 use crate::engine::{Call, Feed, Replicas};
+use crate::model::Draw;
 use crate::scenario::format::Loss;
 use crate::scenario::{Data, Job, Plan};
 use crate::state::{Array, Component, DType, Name, State};
@@ -65,9 +66,9 @@ impl<'a> Requests<'a> {
 
     fn training_batch(&self, feed: &Feed) -> Batch {
         let layers =
-            self.plan.model.outline.iter().filter_map(|layer| Some((layer, layer.dropout()?)));
+            self.plan.model.outline().iter().filter_map(|layer| Some((layer, layer.dropout()?)));
         let masks = layers.enumerate().map(|(number, (layer, p))| {
-            let mask = feed.mask(number, p, layer.input.iter().product());
+            let mask = feed.draw(number, Draw::Dropout(p), layer.input.iter().product());
             (layer.name.clone(), layer.input.clone(), mask)
         });
         Batch { samples: feed.samples.clone(), parts: feed.parts.clone(), masks: masks.collect() }
@@ -121,13 +122,7 @@ impl<'a> Requests<'a> {
             Call::Train { .. } => json!({"do": "train"}),
             Call::Forward(_) => json!({"do": "forward"}),
             Call::Eval(eval) => {
-                let together =
-                    model.batch_norms.iter().any(|layer| layer.batch_statistics_in_evaluation);
-                let chunk = if together {
-                    self.evaluation.data.samples
-                } else {
-                    CHUNK.div_ceil(model.widest)
-                };
+                let chunk = model.evaluation_chunk(CHUNK).min(self.evaluation.data.samples);
                 json!({"do": "evaluate", "wrapped": eval.wrapped, "ema": eval.ema, "chunk": chunk})
             }
         }
@@ -144,7 +139,7 @@ impl<'a> Requests<'a> {
         let table = if matches!(call, Call::Eval(_)) { &self.evaluation } else { &self.training };
         let (model, own) = (&self.plan.model, batch.positions(replica));
         let chosen = || batch.samples[own.clone()].iter().map(|&sample| sample as usize);
-        let x = rows(read(&table.data.x, &table.inputs)?, &model.input, chosen());
+        let x = rows(read(&table.data.inputs[0], &table.inputs)?, &model.inputs[0].shape, chosen());
         let y = match (job.settings.loss, &table.data.targets) {
             (Loss::CrossEntropy, _) => {
                 let labels = chosen().map(|sample| table.data.labels()[sample].into());
@@ -153,7 +148,7 @@ impl<'a> Requests<'a> {
             (Loss::Mse, Some(targets)) => {
                 rows(read(targets, &table.targets)?, &model.output, chosen())
             }
-            (Loss::Mse, None) => {
+            (Loss::Mse, None) | (Loss::Model, _) => {
                 Array::filled(DType::F32, &[&[own.len()], &model.output[..]].concat(), 0.0)
             }
         };

@@ -14,7 +14,7 @@ pub fn of_plan(plan: &Plan, gpus: &[usize]) -> Value {
     let jobs: Map<_, _> =
         plan.jobs.iter().map(|job| (job.name.to_string(), of_job(plan, job))).collect();
     let model = &plan.model;
-    json!({"do": "begin", "layers": model.outline, "output": model.output, "jobs": jobs, "gpus": gpus})
+    json!({"do": "begin", "layers": model.outline(), "output": model.output, "jobs": jobs, "gpus": gpus})
 }
 
 fn of_job(plan: &Plan, job: &Job) -> Value {

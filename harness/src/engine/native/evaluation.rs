@@ -3,9 +3,10 @@
 use super::samples::{Samples, Scores, mean};
 use super::{Native, shares_statistics, transfer};
 use crate::Result;
+use crate::engine::feed::draw_in_evaluation;
 use crate::engine::strategy::Forward;
 use crate::engine::{Replicas, Spread, Trace};
-use crate::model::{Declared, Held, Layer, Layout, Mode, Pass};
+use crate::model::{Declared, Held, Layout, Mode, Pass, Tape};
 use crate::scenario::Job;
 use crate::scenario::format::{Eval, HalfType};
 use crate::state::history::{LayerTrace, PassTrace};
@@ -48,7 +49,10 @@ impl Native<'_> {
         };
         let (mut of_shards, mut layers) = (Vec::new(), Vec::new());
         for run in runs {
-            let held = transfer::read_model(&self.plan.model, &state.replicas[run.start], key)?;
+            let (model, tensors) = (&*self.plan.model, &state.replicas[run.start]);
+            let held = transfer::read_model((model, &model.evaluation), tensors, key, &|array| {
+                self.constant(array)
+            })?;
             let traced = trace.is_some() && !eval.shard && run.start == 0;
             let evaluated = self.evaluate_one(
                 job,
@@ -97,10 +101,8 @@ impl Native<'_> {
     ) -> Result<Evaluated> {
         let (model, samples, device) =
             (&*self.plan.model, self.evaluation_samples(), self.device_of(job, replica));
-        let together = model.batch_norms.iter().any(|layer| layer.batch_statistics_in_evaluation);
         let (mut outputs, mut scores, mut layers) = (Vec::new(), Scores::default(), None);
-        for chunk in chosen.chunks(if together { usize::MAX } else { CHUNK.div_ceil(model.widest) })
-        {
+        for chunk in chosen.chunks(model.evaluation_chunk(CHUNK)) {
             let mode = Mode {
                 training: false,
                 trainable: &[],
@@ -108,23 +110,26 @@ impl Native<'_> {
                 unbiased_variance: false,
                 statistics_move_in_backward: false,
                 pytorch_sync_gradient: false,
-                dropout: &|_, _, _| Vec::new(),
+                draw: &|number, draw, width| {
+                    draw_in_evaluation(self.plan.seed, chunk, number, draw, width)
+                },
+                constant: &|array| self.constant(array),
             };
             let layout = Layout {
                 devices: std::slice::from_ref(device),
                 parts: &[chunk.len()],
                 statistics_group: 1,
                 gradient_group: 1,
+                sum_group: 1,
             };
-            let mut pass = Pass::new(&model.tensors, mode, layout, vec![held.to_vec()]);
+            let mut pass = Pass::new(&model.evaluation.reads, mode, layout, vec![held.to_vec()]);
             pass.trace = (traced && layers.is_none()).then(Vec::new);
-            pass.fetch_parameters(&model.tensors)?;
-            let x = samples.inputs(&pass, chunk)?;
-            let (y, _) = model.layers.forward(&mut pass, x, false)?;
-            let more = samples.score(job.settings.loss, &pass, chunk, &y, None)?.0.read([])?;
+            let inputs = samples.inputs(&pass, chunk)?;
+            let tape = Tape::forward(&model.evaluation, &mut pass, &inputs)?;
+            let more = samples.score(job.settings.loss, &pass, chunk, &tape, None)?.0.read([])?;
             scores.losses.extend(more.losses);
             scores.hits.extend(more.hits);
-            outputs.extend_from_slice(y.pieces());
+            outputs.extend_from_slice(tape.output.pieces());
             layers = layers.or(pass.trace);
         }
         let rows = (!outputs.is_empty()).then(|| device.concat(&outputs)).transpose()?;

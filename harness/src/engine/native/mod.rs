@@ -14,7 +14,7 @@ use super::{Call, CrossCheck, Engine, Replicas, Trace};
 use crate::Result;
 use crate::devices::Hardware;
 use crate::scenario::{Job, Plan};
-use crate::state::{Component, State, resident};
+use crate::state::{Array, Component, State, resident};
 use samples::Samples;
 pub(super) use samples::mean;
 
@@ -26,6 +26,7 @@ pub struct Native<'a> {
     training: Samples<'a>,
     /// None where evaluation uses the training data.
     evaluation: Option<Samples<'a>>,
+    constants: transfer::Constants,
 }
 
 impl<'a> Native<'a> {
@@ -34,7 +35,12 @@ impl<'a> Native<'a> {
         let divergences = against_cpu.then(DivergenceLog::default);
         let hardware =
             divergences.as_ref().map_or_else(|| hardware.clone(), |log| hardware.checked(log));
-        Self { plan, hardware, divergences, training: Samples::new(&plan.data), evaluation }
+        let (training, constants) = (Samples::new(&plan.data), transfer::Constants::default());
+        Self { plan, hardware, divergences, training, evaluation, constants }
+    }
+
+    fn constant(&self, array: &Array) -> Result<Tensor> {
+        self.constants.get(&self.hardware.devices[0], array)
     }
 
     /// The device of one of a job's replicas, as a pass assigns it.

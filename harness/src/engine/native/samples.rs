@@ -6,7 +6,7 @@ use replicheck_kernels::collective::{Batch, apply, scale_planes, sums};
 use replicheck_kernels::{Kernel, Map, Planes, Tensor};
 
 use crate::Result;
-use crate::model::Pass;
+use crate::model::{Pass, Tape};
 use crate::scenario::Data;
 use crate::scenario::format::Loss;
 use crate::state::Array;
@@ -14,7 +14,7 @@ use crate::state::Array;
 /// Data that goes to the devices when it is first used, and stays there.
 pub struct Samples<'a> {
     data: &'a Data,
-    inputs: OnceCell<Tensor>,
+    inputs: Vec<OnceCell<Tensor>>,
     targets: OnceCell<Tensor>,
 }
 
@@ -53,15 +53,16 @@ pub fn mean(values: &[f64]) -> f32 {
 
 impl<'a> Samples<'a> {
     pub fn new(data: &'a Data) -> Self {
-        Self { data, inputs: OnceCell::new(), targets: OnceCell::new() }
+        Self { data, inputs: vec![OnceCell::new(); data.inputs.len()], targets: OnceCell::new() }
     }
 
     pub fn count(&self) -> usize {
         self.data.samples
     }
 
-    pub fn inputs(&self, pass: &Pass, chosen: &[u32]) -> Result<Batch> {
-        self.rows(&self.data.x, &self.inputs, pass, chosen)
+    pub fn inputs(&self, pass: &Pass, chosen: &[u32]) -> Result<Vec<Batch>> {
+        let inputs = self.data.inputs.iter().zip(&self.inputs);
+        inputs.map(|(array, table)| self.rows(array, table, pass, chosen)).collect()
     }
 
     fn rows(
@@ -89,16 +90,16 @@ impl<'a> Samples<'a> {
         })
     }
 
-    /// Scores the outputs `y`. Given each sample's weight, it also gives their gradient.
+    /// Scores a forward. Given each sample's weight, it also gives the gradient that starts the backward.
     pub fn score(
         &self,
         loss: Loss,
         pass: &Pass,
         chosen: &[u32],
-        y: &Batch,
+        tape: &Tape,
         weights: Option<&[f64]>,
     ) -> Result<(PendingScores, Option<Batch>)> {
-        let width = y.width();
+        let (y, width) = (&tape.output, tape.output.width());
         let factors = |factor: f64| {
             let factors = weights
                 .map(|weights| weights.iter().map(|weight| (weight * factor) as f32).collect());
@@ -120,6 +121,11 @@ impl<'a> Samples<'a> {
                     Ok(gradient)
                 })?;
                 Ok((PendingScores { losses, hits, divisor: 1.0 }, weights.map(|_| gradient)))
+            }
+            Loss::Model => {
+                let losses = tape.loss.iter().flat_map(Batch::pieces).cloned().collect();
+                let gradient = weights.map(|_| factors(1.0)).transpose()?;
+                Ok((PendingScores { losses, hits: Vec::new(), divisor: 1.0 }, gradient))
             }
             Loss::Mse => {
                 let errors = match &self.data.targets {

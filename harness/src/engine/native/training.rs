@@ -8,9 +8,9 @@ use super::{Native, on_devices, shares_statistics, transfer, update};
 use crate::Result;
 use crate::engine::strategy::Forward;
 use crate::engine::{Feed, Replicas, Spread, Trace};
-use crate::model::{Layer, Layout, Mode, Pass};
+use crate::model::{Layout, Mode, Pass, Tape};
 use crate::scenario::Job;
-use crate::scenario::format::HalfType;
+use crate::scenario::format::{HalfType, Loss};
 use crate::state::history::PassTrace;
 use crate::state::{Array, Component, DType, State, names, resident};
 
@@ -81,7 +81,8 @@ impl Native<'_> {
             unbiased_variance: job.unbiased_variance(),
             statistics_move_in_backward: job.batch_norm_rules().updates_in_backward,
             pytorch_sync_gradient: job.pytorch_sync_gradient(),
-            dropout: &|layer, p, width| feed.mask(layer, p, width),
+            draw: &|number, draw, width| feed.draw(number, draw, width),
+            constant: &|array| self.constant(array),
         };
         let (devices, statistics_group) = (&self.hardware.devices, job.statistics_group);
         let layout = Layout {
@@ -89,27 +90,34 @@ impl Native<'_> {
             parts: &feed.parts,
             statistics_group,
             gradient_group: gradient_group(job),
+            sum_group: job.sum_group(),
         };
-        let held =
-            replicas.state.replicas.iter().map(|tensors| {
-                transfer::read_model(model, tensors, |declared| &declared.model_key)
-            });
-        let mut pass = Pass::new(&model.tensors, mode, layout, held.collect::<Result<_>>()?);
+        let held = replicas.state.replicas.iter().map(|tensors| {
+            transfer::read_model(
+                (model, &model.training),
+                tensors,
+                |declared| &declared.model_key,
+                mode.constant,
+            )
+        });
+        let held = held.collect::<Result<_>>()?;
+        let mut pass = Pass::new(&model.training.reads, mode, layout, held);
         pass.trace = trace.is_some().then(Vec::new);
         let shared_statistics = trace.is_some() && shares_statistics(&replicas.state)?;
 
-        pass.fetch_parameters(&model.tensors)?;
-        let x = self.training.inputs(&pass, &feed.samples)?;
-        let (y, backward) = model.layers.forward(&mut pass, x, false)?;
+        let inputs = self.training.inputs(&pass, &feed.samples)?;
+        let tape = Tape::forward(&model.training, &mut pass, &inputs)?;
+        let y = tape.output.clone();
+        drop(inputs);
         let weights = weighting
             .map(|weighting| weighting.of_samples(job, feed, |replica| weighting.scales[replica]));
         let (scores, dy) =
-            self.training.score(settings.loss, &pass, &feed.samples, &y, weights.as_deref())?;
+            self.training.score(settings.loss, &pass, &feed.samples, &tape, weights.as_deref())?;
         if let Some(dy) = dy {
-            backward(&mut pass, dy)?;
+            tape.backward(&mut pass, settings.loss == Loss::Model, dy)?;
         }
 
-        transfer::write_buffers(model, &pass.held, &mut replicas.state);
+        transfer::write_buffers(model, &pass.held, &mut replicas.state)?;
         for (replica, tensors) in replicas.state.replicas.iter_mut().enumerate() {
             let own = pass.run(replica..replica + 1).samples;
             let rows = (!own.is_empty()).then(|| y.rows(own)).transpose()?;

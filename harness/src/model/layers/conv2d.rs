@@ -1,12 +1,14 @@
 //! Convolution over planes.
 
-use replicheck_kernels::{Conv, Window};
+use replicheck_kernels::Window;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::weighted::Weighted;
+use super::builder::Builder;
+use super::weighted::operands;
 use super::window::fitted;
-use crate::model::Builder;
+use crate::model::builder::Value;
+use crate::model::operations::{ConvSettings, conv};
 use crate::support::keys::{self, Checked, Pair};
 
 /// A convolution of `[channels, height, width]`.
@@ -33,9 +35,9 @@ pub struct Conv2dKeys {
 }
 
 impl Conv2dKeys {
-    pub fn build(&self, builder: &mut Builder) -> Checked<Weighted> {
-        let [inputs, height, width] = builder.shape[..] else {
-            return Err(builder.wrong_input("[channels, height, width]"));
+    pub fn build(&self, builder: &mut Builder, x: &Value) -> Checked<Value> {
+        let [inputs, height, width] = x.shape[..] else {
+            return Err(builder.wrong_input(x, "[channels, height, width]"));
         };
         let Self { out: outputs, groups, .. } = *self;
         let divides = inputs.is_multiple_of(groups) && outputs.is_multiple_of(groups);
@@ -45,7 +47,7 @@ impl Conv2dKeys {
             "groups",
             format_args!(
                 "divide both the {inputs} inputs of `{}` and its {outputs} outputs",
-                builder.name
+                builder.name()
             ),
         )?;
         let window = Window {
@@ -54,14 +56,9 @@ impl Conv2dKeys {
             stride: self.stride.unwrap_or(Pair::Both(1)).checked("stride", 1)?,
             padding: self.padding.unwrap_or(Pair::Both(0)).checked("padding", 0)?,
         };
-        let conv = Conv { samples: 0, inputs, outputs, groups, window: fitted(builder, window)? };
-        builder.shape = [&[outputs][..], &window.output()].concat();
-        Weighted::declare(
-            builder,
-            conv,
-            &[outputs, inputs / groups, window.kernel[0], window.kernel[1]],
-            self.bias,
-            self.weight_norm,
-        )
+        let Window { kernel, stride, padding, .. } = fitted(builder, x, window)?;
+        let shape = [outputs, inputs / groups, kernel[0], kernel[1]];
+        let operands = operands(builder, x, &shape, self.bias, self.weight_norm)?;
+        conv(&mut builder.graph, &operands, ConvSettings { stride, padding, groups })
     }
 }

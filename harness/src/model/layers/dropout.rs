@@ -1,12 +1,12 @@
 //! Dropout, with masks that the sequence draws.
 
-use replicheck_kernels::Map;
-use replicheck_kernels::collective::Batch;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
-use crate::model::{Backward, Builder, Layer, Pass};
+use super::builder::Builder;
+use crate::model::builder::Value;
+use crate::model::operations::{Arithmetic, binary};
+use crate::model::pass::Draw;
 use crate::support::keys::{self, Checked};
 
 /// In training, sets elements to zero at random and scales the rest up.
@@ -22,29 +22,13 @@ fn half() -> f64 {
     0.5
 }
 
-pub struct Dropout {
-    /// How many dropout layers come before it.
-    number: usize,
-    p: f64,
-}
-
 impl DropoutKeys {
-    pub fn build(&self, builder: &mut Builder) -> Checked<Dropout> {
+    pub fn build(&self, builder: &mut Builder, x: &Value) -> Checked<Value> {
         keys::fraction("p", self.p)?;
-        builder.dropouts += 1;
-        Ok(Dropout { number: builder.dropouts - 1, p: self.p })
-    }
-}
-
-impl Layer for Dropout {
-    fn forward(&self, pass: &mut Pass, x: Batch, _: bool) -> Result<(Batch, Backward)> {
-        if !pass.mode.training {
-            return Ok((x, Box::new(|_, dy| Ok(Some(dy)))));
+        if !builder.training {
+            return Ok(x.clone());
         }
-        let mask = pass.upload(x.width(), &(pass.mode.dropout)(self.number, self.p, x.width()))?;
-        Ok((
-            x.zip(Map::Multiply, &mask)?,
-            Box::new(move |_, dy| Ok(Some(dy.zip(Map::Multiply, &mask)?))),
-        ))
+        let mask = builder.graph.random(Draw::Dropout(self.p), &x.shape)?;
+        binary(&mut builder.graph, Arithmetic::Mul, x, &mask)
     }
 }

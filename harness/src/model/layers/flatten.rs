@@ -1,11 +1,10 @@
 //! A change of shape, which moves no element.
 
-use replicheck_kernels::collective::Batch;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
-use crate::model::{Backward, Builder, Layer, Pass};
+use super::builder::Builder;
+use crate::model::builder::Value;
 use crate::support::keys::Checked;
 
 /// Makes each sample one row of features.
@@ -14,14 +13,7 @@ use crate::support::keys::Checked;
 pub struct Flatten {}
 
 impl Flatten {
-    pub fn build(&self, builder: &mut Builder) -> Checked<Self> {
-        builder.shape = vec![builder.shape.iter().product()];
-        Ok(Self {})
-    }
-}
-
-impl Layer for Flatten {
-    fn forward(&self, _: &mut Pass, x: Batch, _: bool) -> Result<(Batch, Backward)> {
-        Ok((x, Box::new(|_, dy| Ok(Some(dy)))))
+    pub fn build(&self, _: &mut Builder, x: &Value) -> Checked<Value> {
+        Ok(x.reshaped(&[x.elements()]))
     }
 }

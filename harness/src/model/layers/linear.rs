@@ -1,11 +1,12 @@
-//! The fully connected layer: a convolution of planes that hold one element.
+//! The fully connected layer.
 
-use replicheck_kernels::{Conv, Window};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::weighted::Weighted;
-use crate::model::Builder;
+use super::builder::Builder;
+use super::weighted::operands;
+use crate::model::builder::Value;
+use crate::model::operations::linear;
 use crate::support::keys::{self, Checked};
 
 /// A fully connected layer over `[features]`.
@@ -23,15 +24,13 @@ pub struct LinearKeys {
 }
 
 impl LinearKeys {
-    pub fn build(&self, builder: &mut Builder) -> Checked<Weighted> {
-        let [inputs] = builder.shape[..] else {
-            return Err(
-                builder.wrong_input("[features], as `flatten` or `global_avg_pool` gives them")
-            );
+    pub fn build(&self, builder: &mut Builder, x: &Value) -> Checked<Value> {
+        let [inputs] = x.shape[..] else {
+            let wanted = "[features], as `flatten` or `global_avg_pool` gives them";
+            return Err(builder.wrong_input(x, wanted));
         };
         keys::require(self.out > 0, "out", "be 1 or more")?;
-        builder.shape = vec![self.out];
-        let conv = Conv { samples: 0, inputs, outputs: self.out, groups: 1, window: Window::POINT };
-        Weighted::declare(builder, conv, &[self.out, inputs], self.bias, self.weight_norm)
+        let operands = operands(builder, x, &[self.out, inputs], self.bias, self.weight_norm)?;
+        linear(&mut builder.graph, &operands)
     }
 }

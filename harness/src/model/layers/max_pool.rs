@@ -1,13 +1,13 @@
 //! Max pooling.
 
-use replicheck_kernels::collective::{Batch, apply};
-use replicheck_kernels::{Kernel, Pool, Window};
+use replicheck_kernels::Window;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::builder::Builder;
 use super::window::fitted;
-use crate::Result;
-use crate::model::{Backward, Builder, Layer, Pass};
+use crate::model::builder::Value;
+use crate::model::operations::max_pool;
 use crate::support::keys::{self, Checked, Pair};
 
 /// The largest element in each window, over a plane or a length.
@@ -22,14 +22,8 @@ pub struct MaxPoolKeys {
     padding: Option<Pair>,
 }
 
-#[derive(Clone, Copy)]
-pub struct MaxPool {
-    channels: usize,
-    window: Window,
-}
-
 impl MaxPoolKeys {
-    pub fn build(&self, builder: &mut Builder) -> Checked<MaxPool> {
+    pub fn build(&self, builder: &mut Builder, x: &Value) -> Checked<Value> {
         let kernel = self.kernel.checked("kernel", 1)?;
         let stride = self.stride.unwrap_or(self.kernel).checked("stride", 1)?;
         let padding = self.padding.unwrap_or(Pair::Both(0)).checked("padding", 0)?;
@@ -38,7 +32,7 @@ impl MaxPoolKeys {
             "padding",
             "be at most half of `kernel`",
         )?;
-        let window = match builder.shape[..] {
+        let window = match x.shape[..] {
             [_, height, width] => Window { input: [height, width], kernel, stride, padding },
             [_, length] if [kernel, stride, padding].iter().all(|pair| pair[0] == pair[1]) => {
                 Window {
@@ -50,31 +44,15 @@ impl MaxPoolKeys {
             }
             _ => {
                 return Err(builder.wrong_input(
+                    x,
                     "[channels, height, width], or [channels, length] with single sizes",
                 ));
             }
         };
-        let pool = MaxPool { channels: builder.shape[0], window: fitted(builder, window)? };
-        builder.shape = [&[pool.channels], &window.output()[3 - builder.shape.len()..]].concat();
-        Ok(pool)
-    }
-}
-
-impl Layer for MaxPool {
-    fn forward(&self, _: &mut Pass, x: Batch, _: bool) -> Result<(Batch, Backward)> {
-        let Self { channels, window } = *self;
-        let pool = move |samples: usize| Pool { planes: samples * channels, window };
-        let mut winners = Vec::new();
-        let y = x.transform(|_, piece, samples| {
-            let [y, won] = piece.device().run(Kernel::MaxPool(pool(samples)), &[piece])?;
-            winners.push(won);
-            Ok(y)
-        })?;
-        let backward = move |_: &mut Pass, dy: Batch| {
-            Ok(Some(dy.transform(|shard, piece, samples| {
-                apply(Kernel::MaxPoolBackward(pool(samples)), &[piece, &winners[shard]])
-            })?))
-        };
-        Ok((y, Box::new(backward)))
+        let Window { input: [height, width], kernel, stride, padding } =
+            fitted(builder, x, window)?;
+        let planes = x.reshaped(&[x.shape[0], height, width]);
+        let y = max_pool(&mut builder.graph, &planes, [kernel, stride, padding])?;
+        Ok(y.reshaped(&[&x.shape[..1], &y.shape[4 - x.shape.len()..]].concat()))
     }
 }

@@ -1,30 +1,30 @@
-//! The layer types. Each file holds a type's keys, its shapes, and its forward and backward.
-//! The keys of the types that contain other layers are here.
+//! The layers that a scenario can type. Each file holds a type's keys, and adds its nodes to a graph.
+//! The types that contain other layers are here.
 
 mod activation;
 mod batch_norm;
+mod builder;
 mod conv2d;
 mod dropout;
 mod flatten;
 mod global_avg_pool;
 mod linear;
 mod max_pool;
-mod residual;
-mod squeeze_excite;
 mod weighted;
 mod window;
+
+pub use builder::model;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::builder::LayerSpec;
-use super::{Builder, Chain, Layer};
+use super::builder::Value;
+use super::operations::{Arithmetic, Function, binary, identity, unary};
 use crate::support::keys::{self, Checked, Problem, Within};
 use activation::{ReluKeys, SigmoidKeys};
+use builder::{Builder, LayerSpec};
 use global_avg_pool::GlobalAvgPoolKeys;
 use linear::LinearKeys;
-use residual::Residual;
-use squeeze_excite::SqueezeExcite;
 
 /// A layer.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -60,9 +60,9 @@ macro_rules! layer_types {
                 }
             }
 
-            fn build(&self, builder: &mut Builder) -> Checked<Box<dyn Layer>> {
+            fn build(&self, builder: &mut Builder, x: &Value) -> Checked<Value> {
                 match &self.kind {
-                    $(Kind::$variant(keys) => Ok(Box::new(keys.build(builder)?)),)*
+                    $(Kind::$variant(keys) => keys.build(builder, x),)*
                 }
             }
         }
@@ -99,21 +99,23 @@ pub struct ResidualKeys {
 }
 
 impl ResidualKeys {
-    pub fn build(&self, builder: &mut Builder) -> Checked<Residual> {
+    pub fn build(&self, builder: &mut Builder, x: &Value) -> Checked<Value> {
         let scale = self.scale.unwrap_or(1.0) as f32;
         keys::require(scale.is_finite(), "scale", "be a finite number")?;
-        let input = builder.shape.clone();
-        let body = builder.chain(&self.body).within("body")?;
-        let output = std::mem::replace(&mut builder.shape, input);
-        let shortcut = builder.chain(&self.shortcut).within("shortcut")?;
-        if builder.shape != output {
-            let Builder { name, shape, .. } = builder;
+        let x = identity(&mut builder.graph, x)?;
+        let mut body = builder.chain(&self.body, &x).within("body")?;
+        let shortcut = builder.chain(&self.shortcut, &x).within("shortcut")?;
+        if body.shape != shortcut.shape {
+            let (name, output, shape) = (builder.name(), &body.shape, &shortcut.shape);
             let message = format!(
                 "the body of `{name}` gives {output:?} and its shortcut {shape:?}, which cannot be added"
             );
             return Err(Problem::at("type", message));
         }
-        Ok(Residual { body, shortcut, scale })
+        if scale != 1.0 {
+            body = unary(&mut builder.graph, Function::times(scale), &body)?;
+        }
+        binary(&mut builder.graph, Arithmetic::Add, &shortcut, &body)
     }
 }
 
@@ -126,21 +128,20 @@ pub struct SqueezeExciteKeys {
 }
 
 impl SqueezeExciteKeys {
-    pub fn build(&self, builder: &mut Builder) -> Checked<SqueezeExcite> {
+    pub fn build(&self, builder: &mut Builder, x: &Value) -> Checked<Value> {
         let linear = |out| Kind::Linear(LinearKeys { out, bias: true, weight_norm: false });
         let parts = [
             ("pool", Kind::GlobalAvgPool(GlobalAvgPoolKeys {})),
             ("fc1", linear(keys::count("hidden", self.hidden)?)),
             ("relu", Kind::Relu(ReluKeys {})),
-            ("fc2", linear(builder.shape[0])),
+            ("fc2", linear(x.shape[0])),
             ("sigmoid", Kind::Sigmoid(SigmoidKeys {})),
         ];
-        let shape = builder.shape.clone();
-        let links = parts.into_iter().map(|(part, kind)| {
-            builder.link(format!("{}.{part}", builder.name), &LayerKeys { name: None, kind })
-        });
-        let gate = Chain(links.collect::<Checked<_>>()?);
-        builder.shape = shape;
-        Ok(SqueezeExcite { gate })
+        let x = identity(&mut builder.graph, x)?;
+        let gate = parts.into_iter().try_fold(x.clone(), |x, (part, kind)| {
+            builder.layer(format!("{}.{part}", builder.name()), &LayerKeys { name: None, kind }, &x)
+        })?;
+        let gate = gate.reshaped(&[x.shape[0], 1, 1][..x.shape.len()]);
+        binary(&mut builder.graph, Arithmetic::Mul, &x, &gate)
     }
 }

@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Table;
 
-use crate::model::LayerKeys;
+use crate::model::layers::LayerKeys;
 use crate::support::keys::{self, Numbers};
 
 /// The newest version of the format.
@@ -64,9 +64,11 @@ pub struct Scenario {
 #[serde(deny_unknown_fields)]
 pub struct ModelKeys {
     /// One sample's shape: [features], [channels, length] or [channels, height, width].
-    pub input: Vec<usize>,
+    pub input: Option<Vec<usize>>,
     /// The layers, in order. Their input sizes are inferred.
-    pub layers: Vec<LayerKeys>,
+    pub layers: Option<Vec<LayerKeys>>,
+    /// In place of `input` and `layers`, the graph file that `replicheck import` wrote. It needs `weights`.
+    pub graph: Option<String>,
     /// A checkpoint that holds the starting tensors. Default: they are drawn from the seed.
     pub weights: Option<String>,
     /// Tensors that start as a constant, such as { "fc.weight" = 1.0 }.
@@ -81,7 +83,7 @@ pub struct ModelKeys {
 pub struct DataKeys {
     /// How many to draw from the seed.
     pub samples: Option<usize>,
-    /// A file of any readable format, with tensors `x` and `y`.
+    /// A file of any readable format, with tensors `x` and `y`. For an imported model it has a tensor for each argument, by its name.
     pub file: Option<String>,
     /// The inputs, one for each sample.
     pub x: Option<Numbers>,

@@ -144,6 +144,8 @@ pub enum Loss {
     /// The mean squared error.
     #[serde(alias = "MSELoss")]
     Mse,
+    /// An imported module's own output `loss`.
+    Model,
 }
 
 /// A 16-bit floating-point type.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Data, Job, PlannedEntry};
 use crate::Result;
-use crate::model::Model;
+use crate::model::{Model, Source};
 use crate::scenario::ScenarioText;
 use crate::state::history::{named_digest, short};
 use crate::state::{State, Tensors};
@@ -46,6 +46,9 @@ impl Plan {
     pub fn fingerprint(&self) -> Result<u64> {
         let mut hasher = blake3::Hasher::new();
         hasher.update(&self.text_digest.to_le_bytes());
+        if let Source::File { digest, .. } = self.model.source {
+            hasher.update(&digest.to_le_bytes());
+        }
         let data = [&self.data].into_iter().chain(&self.eval_data).map(|data| &data.from_file);
         for tensors in
             data.chain([&self.given]).chain(self.files.iter().flat_map(|file| &file.replicas))

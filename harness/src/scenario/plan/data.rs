@@ -2,19 +2,20 @@
 
 use super::synthetic;
 use crate::checkpoint;
-use crate::model::Model;
+use crate::model::{Input, Model, as_floats};
 use crate::scenario::ScenarioText;
 use crate::scenario::format::{DataKeys, Loss};
 use crate::state::{Array, DType, Tensors};
 use crate::support::keys::{self, Checked, MAX_ELEMENTS, Numbers, Problem, Within, some_of};
 use crate::support::memory::require_memory;
+use crate::support::text::count;
 
 pub struct Data {
     /// The table that holds it: `data` or `eval_data`.
     key: &'static str,
     pub samples: usize,
-    /// Of any numeric type, sample after sample.
-    pub x: Array,
+    /// One for each of the model's, of any numeric type, sample after sample.
+    pub inputs: Vec<Array>,
     /// Each sample's class, or why `y` holds none.
     labels: Result<Vec<f32>, String>,
     /// The targets of `mse`. `None` means zero.
@@ -31,9 +32,18 @@ impl Data {
         seed: u64,
         key: &'static str,
     ) -> Checked<Self> {
-        let width: usize = model.input.iter().product();
-        let (x, y, from_file, place) = match keys {
+        let only_input = |written: &str, is_drawn: bool| match &model.inputs[..] {
+            [input] if !is_drawn || input.dtype == DType::F32 => Ok(input),
+            inputs => {
+                let names: Vec<_> = inputs.iter().map(|input| &input.name).collect();
+                let message =
+                    format!("this model's data must be a `file` that holds {}", some_of(&names));
+                Err(Problem::at(written, message))
+            }
+        };
+        let (inputs, y, from_file, place) = match keys {
             DataKeys { samples: Some(samples), file: None, x: None, y: None } => {
+                let width: usize = only_input("samples", true)?.shape.iter().product();
                 let samples = keys::between("samples", *samples, 1..=MAX_ELEMENTS / width)?;
                 // Labels are drawn while planning, so their size is checked first.
                 require_memory(&[("the data", 8.0 * samples as f64 * (width + 1) as f64)])
@@ -42,18 +52,19 @@ impl Data {
                 return Ok(Self {
                     key,
                     samples,
-                    x,
+                    inputs: vec![x],
                     labels: Ok(labels),
                     targets: None,
                     from_file: Tensors::new(),
                 });
             }
             DataKeys { samples: None, file: Some(file), x: None, y: None } => {
-                let tensors = from_file(source, file).within("file")?;
-                (tensors["x"].clone(), tensors.get("y").cloned(), tensors, ["file"; 2])
+                let tensors = from_file(model, source, file).within("file")?;
+                let inputs = model.inputs.iter().map(|input| tensors[input.name.as_str()].clone());
+                (inputs.collect(), tensors.get("y").cloned(), tensors, ["file"; 2])
             }
             DataKeys { samples: None, file: None, x: Some(x), y } => (
-                inline(x).within("x")?,
+                only_input("x", false).and_then(|_| Ok(vec![inline(x).within("x")?]))?,
                 y.as_ref().map(inline).transpose().within("y")?,
                 Tensors::new(),
                 ["x", "y"],
@@ -64,30 +75,24 @@ impl Data {
                 )));
             }
         };
-        let samples = x.shape().first().copied().unwrap_or(0);
-        if samples == 0 || !holds_rows(&x, samples, &model.input) {
-            let message = format!(
-                "`x` has the shape {:?}, and should be one or more samples of the model's input, {:?}",
-                x.shape(),
-                model.input
-            );
-            return Err(Problem::at(place[0], message));
+        let samples = inputs[0].shape().first().copied().unwrap_or(0);
+        for (index, array) in inputs.iter().enumerate() {
+            check_input(model, index, array, samples, place[0])?;
         }
-        keys::require(
-            x.elements() <= MAX_ELEMENTS,
-            place[0],
-            format_args!("hold {MAX_ELEMENTS} elements at most"),
-        )?;
         if let Some(y) =
             y.as_ref().filter(|y| y.shape().first() != Some(&samples) || y.dtype() == DType::Text)
         {
             return Err(Problem::at(
                 place[1],
-                format!("`y` has the shape {:?}, and `x` has {samples} samples", y.shape()),
+                format!(
+                    "`y` has the shape {:?}, and `{}` has {samples} samples",
+                    y.shape(),
+                    model.inputs[0].name
+                ),
             ));
         }
         let labels = labels(y.as_ref(), samples, model).within(place[1])?;
-        Ok(Self { key, samples, x, labels, targets: y, from_file })
+        Ok(Self { key, samples, inputs, labels, targets: y, from_file })
     }
 
     /// Each sample's class. It is empty unless [`check`](Self::check) has passed for cross-entropy.
@@ -98,8 +103,22 @@ impl Data {
     /// Whether this loss can be taken. The problem's path is from the top of the file.
     pub(super) fn check(&self, loss: Loss, model: &Model) -> Checked<()> {
         let reason = match (loss, &self.labels, &self.targets) {
-            (Loss::CrossEntropy, ..) if model.output.len() > 1 => {
-                let advice = "end it with `flatten` or `global_avg_pool` and a `linear` layer, or set loss = \"mse\"";
+            (Loss::Model, ..) if model.training.has_own_loss() => return Ok(()),
+            (Loss::Model, ..) => {
+                let message = "loss = \"model\" takes the output `loss` of an imported module, and this model has none";
+                return Err(Problem::at("loss", message)).within("training");
+            }
+            _ if model.training.has_only_a_loss() => {
+                let message = "this model's only output is its own loss, so set loss = \"model\"";
+                return Err(Problem::at("loss", message)).within("training");
+            }
+            (Loss::CrossEntropy, ..) if model.output.len() != 1 => {
+                let advice = match model.is_imported() {
+                    true => "set loss = \"mse\", or let the module return its own `loss`",
+                    false => {
+                        "end it with `flatten` or `global_avg_pool` and a `linear` layer, or set loss = \"mse\""
+                    }
+                };
                 let message = format!(
                     "cross_entropy takes one score for each class, and the model gives {:?}; {advice}",
                     model.output
@@ -123,6 +142,54 @@ impl Data {
     }
 }
 
+fn check_input(
+    model: &Model,
+    index: usize,
+    array: &Array,
+    samples: usize,
+    key: &str,
+) -> Checked<()> {
+    let Input { name, shape, dtype } = &model.inputs[index];
+    let wrong = |reason: String| Err(Problem::at(key, format!("`{name}` {reason}")));
+    let (found, own) = (array.shape(), array.shape().first().copied().unwrap_or(0));
+    if own == 0 || !holds_rows(array, own, shape) {
+        return wrong(format!(
+            "has the shape {found:?}, and should be one or more samples of the model's input, {shape:?}"
+        ));
+    }
+    if own != samples {
+        return wrong(format!(
+            "has {}, and `{}` has {samples}",
+            count(own, "sample"),
+            model.inputs[0].name
+        ));
+    }
+    keys::require(
+        array.elements() <= MAX_ELEMENTS,
+        key,
+        format_args!("hold {MAX_ELEMENTS} elements at most"),
+    )?;
+    if *dtype == DType::F32 {
+        return Ok(());
+    }
+    let values =
+        as_floats(array).map_err(|error| Problem::at(key, format!("in `{name}`, {error}")))?;
+    let limit = if *dtype == DType::Bool { Some(2) } else { model.index_limit(index) };
+    let fits = |value: f32| {
+        value.fract() == 0.0 && limit.is_none_or(|limit| (0.0..limit as f32).contains(&value))
+    };
+    match values.iter().position(|&value| !fits(value)) {
+        None => Ok(()),
+        Some(at) => {
+            let range = limit.map(|limit| format!(" from 0 to {}", limit - 1)).unwrap_or_default();
+            let (value, sample) = (values[at], at / (values.len() / samples));
+            wrong(format!(
+                "holds {value} in sample {sample}, and the model takes whole numbers{range}"
+            ))
+        }
+    }
+}
+
 /// Axes of length 1 and flattened samples are accepted. A different order of the axes is not.
 fn holds_rows(array: &Array, samples: usize, shape: &[usize]) -> bool {
     let long =
@@ -136,7 +203,7 @@ fn inline(numbers: &Numbers) -> Checked<Array> {
     Ok(Array::from_values(DType::F64, &numbers.shape()?, numbers.flat()))
 }
 
-fn from_file(source: &ScenarioText, file: &str) -> Checked<Tensors> {
+fn from_file(model: &Model, source: &ScenarioText, file: &str) -> Checked<Tensors> {
     let mut replicas = checkpoint::read(&source.beside(file)).map_err(Problem::new)?.replicas;
     if replicas.len() > 1 {
         return Err(Problem::new(format!(
@@ -146,15 +213,16 @@ fn from_file(source: &ScenarioText, file: &str) -> Checked<Tensors> {
     }
     let found = replicas.swap_remove(0);
     let names: Vec<_> = found.keys().collect();
-    let x = found.get("x").or(found.get("array"));
-    let x = x.ok_or_else(|| {
-        Problem::new(format!("`{file}` has no tensor `x`; it holds {}", some_of(&names)))
-    })?;
-    Ok([("x", x)]
-        .into_iter()
-        .chain(found.get("y").map(|y| ("y", y)))
-        .map(|(name, array)| (name.into(), array.clone()))
-        .collect())
+    let mut tensors = Tensors::new();
+    for Input { name, .. } in &model.inputs {
+        let only = || found.get("x").or(found.get("array")).filter(|_| model.inputs.len() == 1);
+        let array = found.get(name.as_str()).or_else(only).ok_or_else(|| {
+            Problem::new(format!("`{file}` has no tensor `{name}`; it holds {}", some_of(&names)))
+        })?;
+        tensors.insert(name.as_str().into(), array.clone());
+    }
+    tensors.extend(found.get("y").map(|y| ("y".into(), y.clone())));
+    Ok(tensors)
 }
 
 fn labels(
@@ -169,7 +237,7 @@ fn labels(
             y.shape()
         )));
     }
-    let (values, classes) = (y.values()?, model.output[0].min(synthetic::MAX_CLASSES));
+    let (values, classes) = (y.values()?, model.classes());
     Ok(
         match values
             .iter()

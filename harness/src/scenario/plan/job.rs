@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::engine::strategy::{self, Forward, Owner, Strategy};
 use crate::engine::{BatchNormRules, Replicas};
-use crate::model::{BatchNormInfo, Declared, Model, Slot};
+use crate::model::{Declared, Model, Slot};
 use crate::scenario::format::{Loss, Sharing, SyncGradient, Training, Variance, Weighting};
 use crate::state::{Array, Component, DType, Name, State, Tensors, names};
 use crate::support::keys::{self, Checked, MAX_ELEMENTS, Problem};
@@ -47,9 +47,9 @@ impl Job {
         let batch = settings.batch.unwrap_or(samples);
         let widest = format_args!(
             "be {} at most for this model, whose widest tensor would pass {MAX_ELEMENTS} elements",
-            MAX_ELEMENTS / model.widest
+            MAX_ELEMENTS / model.widest()
         );
-        keys::require(batch.min(samples) <= MAX_ELEMENTS / model.widest, "batch", widest)?;
+        keys::require(batch.min(samples) <= MAX_ELEMENTS / model.widest(), "batch", widest)?;
         if let Some(split) = &settings.split {
             let (count, total) = (split.len(), split.iter().sum::<usize>());
             keys::require(
@@ -73,7 +73,7 @@ impl Job {
         };
         let groups = format_args!("divide the {gpus} replicas of `{name}` into whole groups");
         keys::require(gpus.is_multiple_of(statistics_group), "sync_batch_norm", groups)?;
-        if let Some(layer) = model.batch_norms.iter().find(|layer| layer.cumulative)
+        if let Some(layer) = model.training.batch_norms.iter().find(|layer| layer.cumulative)
             && !strategy.framework().batch_norm().counts_batches
         {
             return Err(Problem::at(
@@ -100,11 +100,11 @@ impl Job {
                 .unwrap_or(usize::MAX)
         });
 
-        let trainable: Vec<bool> = model
-            .tensors
-            .iter()
-            .map(|tensor| tensor.is_parameter() && !settings.frozen.matches(&tensor.name))
-            .collect();
+        let mut trainable = vec![false; model.tensors.len()];
+        for slot in model.training.reached(settings.loss == Loss::Model) {
+            let tensor = &model.tensors[slot];
+            trainable[slot] = tensor.requires_grad && !settings.frozen.matches(&tensor.name);
+        }
         let kept: Vec<&str> = settings
             .optimizer
             .slots()
@@ -140,8 +140,7 @@ impl Job {
             self.catalogue.insert(name.clone(), TensorType { dtype, shape: shape.to_vec() });
         };
         let held = || model.tensors.iter().filter(|tensor| counts || !tensor.is_counter());
-        let dtype = |tensor: &Declared| if tensor.is_counter() { I64 } else { F32 };
-        held().for_each(|tensor| list(&tensor.model_key, dtype(tensor), &tensor.shape));
+        held().for_each(|tensor| list(&tensor.model_key, tensor.dtype, &tensor.shape));
         for (tensor, keys) in model.tensors.iter().zip(&self.optimizer_keys) {
             for key in keys {
                 list(key, F32, if key.role().is_counter() { &[] } else { &tensor.shape });
@@ -154,7 +153,7 @@ impl Job {
             list(&names::GROWTH.into(), I64, &[]);
         }
         if self.settings.ema.is_some() {
-            held().for_each(|tensor| list(&tensor.ema_key, dtype(tensor), &tensor.shape));
+            held().for_each(|tensor| list(&tensor.ema_key, tensor.dtype, &tensor.shape));
             list(&names::AVERAGED.into(), I64, &[]);
         }
         for name in [names::STREAM, names::DRAWS, names::EPOCH, names::POSITION] {
@@ -232,10 +231,10 @@ impl Job {
         if self.statistics_group == 1 || self.settings.sync_batch_norm_gradient.is_some() {
             return Ok(false);
         }
-        for layer in model.batch_norms.iter().filter(|layer| layer.batch_statistics_in_training) {
-            let gamma = format!("model.{}.weight", layer.name);
+        for slot in model.training.batch_norms.iter().filter_map(|layer| layer.weight) {
+            let gamma = &model.tensors[slot].model_key;
             for group in state.replicas.chunks(self.statistics_group) {
-                let gammas = group.iter().filter_map(|tensors| tensors.get(gamma.as_str()));
+                let gammas = group.iter().filter_map(|tensors| tensors.get(gamma));
                 let digests = gammas.map(Array::digest).collect::<Result<Vec<_>>>()?;
                 if digests.windows(2).any(|pair| pair[0] != pair[1]) {
                     return Ok(true);
@@ -253,10 +252,24 @@ impl Job {
         }
     }
 
+    /// Whether each replica takes the mean of its own samples' losses.
+    fn has_loss_by_replica(&self) -> bool {
+        self.strategy().is_distributed() && self.settings.loss_weighting == Weighting::Replicas
+    }
+
+    /// Replicas in a group whose samples a sum over the batch adds up, in the model's own code.
+    pub fn sum_group(&self) -> usize {
+        if self.has_loss_by_replica() || !self.averages_gradients() {
+            1
+        } else {
+            self.settings.gpus
+        }
+    }
+
     /// For each replica, what its samples' losses are divided by in the gradient.
     pub fn divisors(&self, parts: &[usize]) -> Vec<f64> {
-        let Training { gpus, accumulate, loss_weighting, .. } = self.settings;
-        let by_replica = self.strategy().is_distributed() && loss_weighting == Weighting::Replicas;
+        let Training { gpus, accumulate, .. } = self.settings;
+        let by_replica = self.has_loss_by_replica();
         let (whole, alone) = (parts.iter().sum(), if self.averages_gradients() { 1 } else { gpus });
         let divisor = |&part: &usize| {
             (if by_replica { part * gpus } else { whole } * accumulate) as f64 / alone as f64
@@ -266,14 +279,7 @@ impl Job {
 
     /// Refuses parts that would give a BatchNorm layer one value a channel, as PyTorch does.
     pub fn check_parts(&self, model: &Model, parts: &[usize], training: bool) -> Checked<()> {
-        let uses_batch = |layer: &&BatchNormInfo| {
-            if training {
-                layer.batch_statistics_in_training
-            } else {
-                layer.batch_statistics_in_evaluation
-            }
-        };
-        let Some(layer) = model.batch_norms.iter().filter(uses_batch).find(|layer| layer.size == 1)
+        let Some(layer) = model.graph(training).batch_norms.iter().find(|layer| layer.size == 1)
         else {
             return Ok(());
         };

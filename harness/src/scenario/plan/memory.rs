@@ -18,15 +18,16 @@ pub fn check(plan: &Plan) -> Checked<u64> {
     let batch = plan.jobs.iter().map(|job| job.batch.min(plan.data.samples)).max().unwrap_or(0);
     let samples = plan.data.samples + plan.eval_data.as_ref().map_or(0, |data| data.samples);
     let gpus = plan.jobs.iter().map(|job| job.settings.gpus).max().unwrap_or(1);
-    let [input, output] =
-        [&model.input, &model.output].map(|shape| shape.iter().product::<usize>() as f64);
+    let elements = |shape: &[usize]| shape.iter().product::<usize>() as f64;
+    let input: f64 = model.inputs.iter().map(|input| elements(&input.shape)).sum();
+    let (output, graph) = (elements(&model.output), &model.training);
     let evaluates = plan
         .entries
         .iter()
         .flat_map(PlannedEntry::all)
         .any(|entry| matches!(entry.kind, PlannedKind::Eval(_)));
     let evaluated = if evaluates { plan.evaluation_data().samples as f64 } else { 0.0 };
-    let whole = model.batch_norms.iter().any(|layer| layer.batch_statistics_in_evaluation);
+    let whole = model.evaluation.joins_samples();
     let in_flight = (batch as f64).max(if whole { evaluated } else { 0.0 });
     let outputs = |job: &Job| {
         evaluated
@@ -49,7 +50,11 @@ pub fn check(plan: &Plan) -> Checked<u64> {
             "the jobs' tensors",
             plan.jobs.iter().map(|job| job_bytes(plan, job) + 4.0 * outputs(job)).sum::<f64>(),
         ),
-        ("a batch's activations", 4.0 * in_flight * (model.activations + 3 * model.widest) as f64),
+        (
+            "a batch's activations",
+            4.0 * in_flight * (graph.activations + 3 * model.widest()) as f64,
+        ),
+        ("the values that its samples share", 8.0 * graph.shared_elements as f64),
         ("the data", 8.0 * samples as f64 * input),
         ("the history of its steps", plan.work as f64 * (MOMENT + 24.0 * gpus as f64)),
     ];

@@ -5,6 +5,7 @@ mod data;
 mod entry;
 mod job;
 mod memory;
+mod model;
 mod planner;
 mod settings;
 mod start;
@@ -23,7 +24,6 @@ use toml::{Table, Value};
 use super::format::{self, Scenario};
 use super::variants::{self, Combination};
 use super::{ScenarioText, fingerprint, text};
-use crate::model::Builder;
 use crate::support::keys::{self, Checked, Problem, Within};
 use settings::JobSettings;
 
@@ -52,12 +52,13 @@ pub fn all(source: &Arc<ScenarioText>, file: Table) -> Checked<Vec<Plan>> {
         ));
     }
     let scenario: Scenario = text::read(&file)?;
-    let model =
-        Arc::new(Builder::model(&scenario.model.input, &scenario.model.layers).within("model")?);
+    let model = Arc::new(model::build(&scenario.model, source).within("model")?);
     let given = start::given(&scenario.model, &model, source).within("model")?;
     let text_digest = fingerprint::of_file(&file);
     let eval_file = scenario.eval_data.as_ref().and_then(|data| data.file.as_ref());
     let inputs = [scenario.model.weights.as_ref(), scenario.data.file.as_ref(), eval_file];
+    let inputs = inputs.into_iter().flatten().map(|file| source.beside(file));
+    let inputs: Vec<_> = inputs.chain(model.files().iter().cloned()).collect();
     let plan = |combination: &Combination| {
         let seed = seed(&scenario, combination)?;
         let data = |keys, purpose| Data::read(keys, &model, source, seed, purpose).within(purpose);
@@ -77,7 +78,7 @@ pub fn all(source: &Arc<ScenarioText>, file: Table) -> Checked<Vec<Plan>> {
             jobs: Vec::new(),
             entries: Vec::new(),
             files: Vec::new(),
-            inputs: inputs.iter().copied().flatten().map(|file| source.beside(file)).collect(),
+            inputs: inputs.clone(),
             work: 0,
             memory: 0,
             given: given.clone(),

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::entry::count;
+use super::model::read_checkpoint;
 use super::settings::JobSettings;
 use super::validator::Validator;
 use super::{Origin, Plan, PlannedEntry, PlannedKind};
-use crate::checkpoint;
 use crate::scenario::format::*;
 use crate::support::keys::{self, Checked, Problem, Within};
 use crate::support::text::did_you_mean;
@@ -184,7 +184,7 @@ impl Planner<'_> {
                 ),
             }));
         }
-        let state = checkpoint::read_as_job(&path).map_err(Problem::new)?;
+        let state = read_checkpoint(&self.plan.model, &path).map_err(Problem::new)?;
         let held = state.replicas[0].keys().map(ToString::to_string).collect();
         self.plan.files.push(state);
         self.plan.inputs.push(path);

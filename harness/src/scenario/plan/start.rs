@@ -1,6 +1,8 @@
 //! What a fresh job holds.
 
+use super::model::read_checkpoint;
 use super::{Job, Plan};
+use crate::Result;
 use crate::model::{Declared, Model, Start};
 use crate::scenario::ScenarioText;
 use crate::scenario::format::ModelKeys;
@@ -10,7 +12,6 @@ use crate::support::keys::{Checked, Problem, Within, some_of};
 use crate::support::pattern::Pattern;
 use crate::support::random::Key;
 use crate::support::text::did_you_mean;
-use crate::{Result, checkpoint};
 
 /// The tensors that `weights` and `fill` give, under their names in a state.
 pub fn given(keys: &ModelKeys, model: &Model, source: &ScenarioText) -> Checked<Tensors> {
@@ -26,7 +27,7 @@ pub fn given(keys: &ModelKeys, model: &Model, source: &ScenarioText) -> Checked<
 }
 
 fn weights(model: &Model, source: &ScenarioText, file: &str) -> Checked<Tensors> {
-    let mut state = checkpoint::read_as_job(&source.beside(file)).map_err(Problem::new)?;
+    let mut state = read_checkpoint(model, &source.beside(file)).map_err(Problem::new)?;
     state.retain(|name| name.component().is_model());
     let found = &state.replicas[0];
     let short = |name: &str| name.strip_prefix("model.").unwrap_or(name).to_string();

@@ -4,19 +4,17 @@ use crate::model::Model;
 use crate::state::{Array, DType};
 use crate::support::random::Key;
 
-/// Labels travel as `f32`, which holds every whole number up to here.
-pub const MAX_CLASSES: usize = 1 << 24;
-
 /// Inputs and labels. A sample is noise, on its class's pattern, on its class's level for each
 /// channel: the levels survive pooling, and the pattern separates the classes in a single channel.
 pub fn draw(model: &Model, samples: usize, seed: u64, purpose: &str) -> (Array, Vec<f32>) {
-    let classes = model.output[0].min(MAX_CLASSES);
+    let (classes, shape) = (model.classes(), &model.inputs[0].shape);
     let [of_label, of_noise] = [0, 1].map(|part| Key::new(seed, purpose, &[part]));
     let mut stream = of_label.stream(0);
     let labels: Vec<f32> = (0..samples).map(|_| stream.below(classes) as f32).collect();
 
     let (of_class, drawn) = (Key::new(seed, "class", &[]), labels.clone());
-    let (channels, size) = (model.input[0], model.input[1..].iter().product::<usize>());
+    let (channels, size) =
+        (shape.first().copied().unwrap_or(1), shape.iter().skip(1).product::<usize>());
     let make = move || {
         let mut bytes = Vec::with_capacity(4 * samples * channels * size);
         for (sample, &label) in drawn.iter().enumerate() {
@@ -30,5 +28,5 @@ pub fn draw(model: &Model, samples: usize, seed: u64, purpose: &str) -> (Array, 
         }
         bytes
     };
-    (Array::made(DType::F32, &[&[samples], &model.input[..]].concat(), make), labels)
+    (Array::made(DType::F32, &[&[samples], &shape[..]].concat(), make), labels)
 }

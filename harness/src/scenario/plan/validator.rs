@@ -30,8 +30,8 @@ impl Validator<'_> {
 
     pub fn evaluation(self, eval: &Eval) -> Checked<()> {
         let (model, samples) = (&self.plan.model, self.plan.evaluation_data().samples);
-        let whole = model.batch_norms.iter().any(|layer| layer.batch_statistics_in_evaluation);
-        let width = if whole { model.widest } else { model.output.iter().product() };
+        let whole = model.evaluation.joins_samples();
+        let width = if whole { model.widest() } else { model.output.iter().product() };
         if samples > MAX_ELEMENTS / width {
             return Err(Problem::new(format!(
                 "evaluating {samples} samples would make a tensor of more than {MAX_ELEMENTS} elements"

@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table};
 
 use crate::support::keys::Problem;
+use crate::support::text::decode;
 use crate::{Error, Result};
 
 const MAX_MEBIBYTES: u64 = 32;
@@ -45,7 +45,8 @@ impl ScenarioText {
             );
             return Err(Error::file(path, reason));
         }
-        let text = decode(&bytes).map_err(|reason| Error::file(path, reason))?;
+        let not_text = "this is not text in UTF-8 or UTF-16, as a scenario is; `inspect` and `diff` read checkpoints";
+        let text = decode(&bytes).ok_or_else(|| Error::file(path, not_text))?;
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
         let mut source = Self {
             path: path.into(),
@@ -139,21 +140,5 @@ impl Place {
             _ => HashMap::new(),
         };
         Self { span, inside }
-    }
-}
-
-/// Text as editors and shells save it, with plain line ends.
-fn decode(bytes: &[u8]) -> std::result::Result<String, &'static str> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
-        [1..=127, 0, _, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=127, 0, ..] => (UTF_16BE, 0),
-        _ if str::from_utf8(bytes).is_ok() => (UTF_8, 0),
-        _ => (WINDOWS_1252, 0),
-    });
-    match encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]) {
-        Some(text) if !text.contains('\0') => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
-        _ => Err(
-            "this is not text in UTF-8 or UTF-16, as a scenario is; `inspect` and `diff` read checkpoints",
-        ),
     }
 }

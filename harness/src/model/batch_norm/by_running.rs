@@ -3,10 +3,10 @@
 use replicheck_kernels::collective::Batch;
 use replicheck_kernels::{Map, Tensor};
 
-use super::common::{BatchNorm, Used};
+use super::common::{Backward, BatchNorm, Used};
 use super::running::Running;
 use crate::Result;
-use crate::model::{Backward, Pass};
+use crate::model::pass::Pass;
 
 pub fn forward(
     layer: BatchNorm,

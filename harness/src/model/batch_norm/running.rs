@@ -3,14 +3,14 @@
 use replicheck_kernels::{Map, Tensor};
 
 use crate::Result;
-use crate::model::pass::Run;
-use crate::model::{Held, Pass, Slot};
+use crate::model::pass::{Held, Pass, Run};
+use crate::model::tensor::Slot;
 
 #[derive(Clone, Copy)]
 pub struct Running {
     pub mean: Slot,
     pub variance: Slot,
-    pub counter: Slot,
+    pub counter: Option<Slot>,
     /// The new batch's weight; none for a plain mean over batches.
     pub momentum: Option<f64>,
 }
@@ -29,7 +29,7 @@ impl Running {
     /// Every replica counts the batch; a group with no samples updates nothing else.
     pub fn update(self, pass: &mut Pass, measured: &[Measured]) -> Result<()> {
         for held in &mut pass.held {
-            if let Held::Count(batches) = &mut held[self.counter] {
+            if let Some(Held::Count(batches)) = self.counter.map(|slot| &mut held[slot]) {
                 *batches = batches.saturating_add(1);
             }
         }
@@ -53,9 +53,10 @@ impl Running {
         // Neighbours that held one tensor go on sharing one.
         let mut latest: Option<(Tensor, f64, Tensor)> = None;
         for replica in group.replicas.clone() {
-            let weight = match (self.momentum, &pass.held[replica][self.counter]) {
+            let counter = self.counter.map(|slot| &pass.held[replica][slot]);
+            let weight = match (self.momentum, counter) {
                 (Some(weight), _) => weight,
-                (None, Held::Count(batches)) => 1.0 / *batches as f64,
+                (None, Some(Held::Count(batches))) => 1.0 / *batches as f64,
                 (None, _) => {
                     unreachable!("a plan refuses a cumulative average that has no counter")
                 }

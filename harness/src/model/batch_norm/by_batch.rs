@@ -9,11 +9,10 @@ use replicheck_kernels::collective::{Batch, add, apply};
 use replicheck_kernels::order::Leaves;
 use replicheck_kernels::{self as kernels, Groups, Kernel, Map, Tensor};
 
-use super::common::{BatchNorm, Used};
+use super::common::{Backward, BatchNorm, Used};
 use super::running::Measured;
 use crate::Result;
-use crate::model::pass::Run;
-use crate::model::{Backward, Pass};
+use crate::model::pass::{Pass, Run};
 use crate::state::history::BatchStatistics;
 
 /// How a shard lies among the groups.

@@ -5,7 +5,11 @@ use replicheck_kernels::{self as kernels, Kernel, Planes, Tensor};
 
 use super::running::Running;
 use crate::Result;
-use crate::model::{Pass, Slot};
+use crate::model::pass::Pass;
+use crate::model::tensor::Slot;
+
+/// Turns the output's gradient into the input's, if that is wanted, and sets those of γ and β.
+pub type Backward = Box<dyn FnOnce(&mut Pass, Batch) -> Result<Option<Batch>>>;
 
 #[derive(Clone, Copy)]
 pub struct BatchNorm {
@@ -15,6 +19,7 @@ pub struct BatchNorm {
     pub weight: Option<Slot>,
     pub bias: Option<Slot>,
     pub running: Option<Running>,
+    /// Whether it normalises with the running statistics.
     pub fixed: bool,
     /// Whether it does the work of a ReLU that follows it.
     pub relu: bool,
@@ -120,8 +125,8 @@ impl BatchNorm {
         Ok(Used { mean: used.mean.clone(), inverse_std: used.inverse_std.clone(), gamma, beta })
     }
 
-    /// The running statistics, if this pass normalises with them.
-    pub fn running_in_use(&self, pass: &Pass) -> Option<Running> {
-        self.running.filter(|_| self.fixed || !pass.mode.training)
+    /// Whether a pass changes its running statistics.
+    pub fn updates(&self) -> bool {
+        self.running.is_some() && !self.fixed
     }
 }
