@@ -121,7 +121,7 @@ pub struct Script {
     shared: Option<PathBuf>,
 
     /// With --vary, store every step of the first run up to this size, and then ever fewer
-    /// [default: 4000]
+    /// [default: 2000]
     #[arg(long, value_name = "MB", requires = "vary")]
     disk: Option<u32>,
 

@@ -82,7 +82,7 @@ impl Options {
             folder: None,
             shared: None,
             vary: Vec::new(),
-            disk: 4_000_000_000,
+            disk: 2_000_000_000,
         }
     }
 

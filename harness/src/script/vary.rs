@@ -76,7 +76,11 @@ pub fn validate(vary: &[Vary], words: &[String]) -> Result<()> {
 
 /// Such as "ranks=4 accum=1".
 pub fn label(vary: &[Vary], setting: usize) -> String {
-    Vec::from_iter(vary.iter().map(|one| format!("{}={}", one.name, one.values[setting]))).join(" ")
+    let pair = |Vary { name, values }: &Vary| match values[setting].as_str() {
+        "" => format!("{name}=''"),
+        value => format!("{name}={value}"),
+    };
+    Vec::from_iter(vary.iter().map(pair)).join(" ")
 }
 
 /// A word with the values at `setting`. `None` if nothing is left of it.

@@ -43,8 +43,11 @@ pub fn add_to(
     let leader = Leader::start(runs, Leader::plan("straight", first, runs.options.disk), stop)?;
     let resume = Some(Resume { save, warm_up: alignment.actual.steps_before(alignment.start) });
     let mut comparison = Comparison { runs, leader: &leader, setting: 1, resume };
-    let run =
-        comparison.follow(&[&leader], stop, Some(&format!("resumed-{}-varied", save.number)))?;
+    let run = comparison.follow(&[&leader], stop, Some(&format!("resumed-{}-varied", save.number)));
+    let causes = usual.causes.iter().filter(|one| !one.cause.is_rounding());
+    let run = run.map_err(|error| {
+        error.after(causes.map(|one| (one.cause.id(), one.evidence.clone())).collect())
+    })?;
     let mut seen = comparison.see(&run)?;
     leader.discard();
     blame_resume(comparison.runs, &mut seen)?;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -10,8 +11,8 @@ from ..forwards import HALF_TYPES
 
 # A prime, so that no bin follows a row or a column.
 BINS = 31
-# A smaller difference, as a share of the tensor, is never asked about. It saves time and space.
-MIN_SKETCHED = 1e-5
+# Of a smaller difference in a gradient, as a share of its norm, only the size is ever asked.
+MIN_DETAILED = 1e-5
 # The most elements that are widened to 64 bits at a time.
 CHUNK = 1 << 20
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -29,7 +30,7 @@ class Measures:
         """Whether they differ. `before` is what the other run had a step earlier."""
         self.compared += 1
         is_equal = not own.numel() or (own.dtype == theirs.dtype and torch.equal(own, theirs))
-        facts = {} if is_equal else _difference(_flat(own), _flat(theirs), before)
+        facts = {} if is_equal else _difference(role, _flat(own), _flat(theirs), before)
         if role == "gradient" and own.numel():
             size = facts["size"] if "size" in facts else _finite(_square(_flat(theirs)))
             self.largest_rms = max(self.largest_rms, (size / own.numel()) ** 0.5)
@@ -40,10 +41,13 @@ class Measures:
         return True
 
 
-def _difference(own: Any, theirs: Any, before: Any) -> dict[str, Any]:
+def _difference(role: str, own: Any, theirs: Any, before: Any) -> dict[str, Any]:
     own = own.to(theirs.dtype)
     gap = own - theirs
-    if not gap.sum().isfinite():
+    squares = torch.stack([_square(gap), _square(theirs)]).tolist()
+    if role == "gradient" and 0 < squares[0] < MIN_DETAILED**2 * squares[1] < math.inf:
+        return {"differing": len(gap), "gap": squares[0], "size": squares[1]}
+    if not math.isfinite(squares[0]):
         # The same NaN or infinity on both sides is no difference.
         is_shared = ~own.isfinite() & ((own == theirs) | (own.isnan() & theirs.isnan()))
         own, theirs = own.masked_fill(is_shared, 0), theirs.masked_fill(is_shared, 0)
@@ -66,7 +70,7 @@ def _difference(own: Any, theirs: Any, before: Any) -> dict[str, Any]:
     }
     facts: dict[str, Any] = dict(zip(sums, map(_finite, torch.stack([*sums.values()]).tolist())))
     facts["differing"] = int(gap.count_nonzero())
-    if before is None and facts["gap"] > MIN_SKETCHED**2 * facts["size"]:
+    if role == "gradient":
         padded = torch.nn.functional.pad(gap, (0, -len(gap) % BINS))
         facts["sketch"] = [float(f"{one:.3g}") for one in padded.view(-1, BINS).sum(0).tolist()]
     return facts

@@ -51,7 +51,7 @@ pub fn batch(pair: &StepPair) -> Option<RunDifference> {
         Some(false) if is_split_differently => Vec::new(),
         // Each rank and each worker changes its own samples.
         Some(true) if is_split_differently => generators_in_use(pair),
-        _ => different_generators(pair),
+        _ => different_generators(pair, false),
     };
     let tensors = pair.differs_in("data.batch");
     if !generators.is_empty() {
@@ -104,13 +104,15 @@ fn generators_in_use(pair: &StepPair) -> Vec<String> {
     moved.filter(|name| !rank.has(name, Trait::Shuffles)).map(String::from).collect()
 }
 
-/// Those that are drawn from, and whose state differs as the step's first forward begins.
-fn different_generators(pair: &StepPair) -> Vec<String> {
+/// Those that are drawn from, and whose state differs as the step's first forward begins, or the
+/// next step's.
+fn different_generators(pair: &StepPair, is_after: bool) -> Vec<String> {
     let mut names = IndexSet::new();
     for (own, right) in pair.actual.shares.iter().zip(&pair.expected.shares) {
-        let [Some(own_pass), Some(right_pass)] =
-            [own, right].map(|(rank, step)| rank.passes.get(step.parts.first()?.pass_index))
-        else {
+        let [Some(own_pass), Some(right_pass)] = [own, right].map(|(rank, step)| {
+            rank.passes
+                .get(step.parts.first()?.pass_index + usize::from(is_after) * step.parts.len())
+        }) else {
             continue;
         };
         let different = right_pass.differing(own_pass, Part::Generator);
@@ -149,7 +151,8 @@ pub fn random(pair: &StepPair) -> Option<RunDifference> {
     } else if own != right {
         Draw::Compiled
     } else {
-        let different = different_generators(pair);
+        // Code that draws once more in the forward leaves the generator elsewhere.
+        let different = [false, true].map(|is_after| different_generators(pair, is_after)).concat();
         used.retain(|name| different.iter().any(|one| one == name));
         Draw::State
     };

@@ -3,6 +3,8 @@
 //! Both runs make the step again, with every weight moved a little. A value that lay on the corner of
 //! a ReLU then no longer does, and the jump is gone. A fault stays as it was.
 
+use std::collections::HashMap;
+
 use indexmap::IndexMap;
 
 use super::factors;
@@ -20,8 +22,8 @@ pub struct Suspect {
     pub step: u64,
     pub is_large: bool,
     pub half: Option<DType>,
-    /// The tensor that differs most, with its rank.
-    worst: (usize, Measure),
+    /// Each with its rank. The one that differs most is first.
+    tensors: Vec<(usize, Measure)>,
     peak: f64,
 }
 
@@ -34,38 +36,34 @@ pub enum Outcome {
 
 impl Suspect {
     pub fn of(step: u64, gradients: &Gradients) -> Option<Self> {
-        let found = gradients.beyond_rounding();
-        let size = |one: &Measure| (gradients.is_large(one), gradients.excess(one));
-        let (rank, worst) =
-            found.into_iter().reduce(|a, b| if size(b.1) > size(a.1) { b } else { a })?;
-        let Gradients { half, peak, .. } = *gradients;
-        Some(Self {
-            step,
-            is_large: gradients.is_large(worst),
-            half,
-            worst: (rank, worst.clone()),
-            peak,
-        })
+        let mut found = gradients.beyond_rounding();
+        found.sort_by(|a, b| gradients.excess(b.1).total_cmp(&gradients.excess(a.1)));
+        found.sort_by_key(|(_, one)| !gradients.is_large(one));
+        let is_large = gradients.is_large(found.first()?.1);
+        let tensors = found.into_iter().map(|(rank, one)| (rank, one.clone())).collect();
+        Some(Self { step, is_large, half: gradients.half, tensors, peak: gradients.peak })
     }
 
     /// `runs` made the step again: the one that followed, and the one that led.
     pub fn outcome(&self, runs: [&Recording; 2]) -> Outcome {
         let Some(pair) = StepPair::of(runs, self.step) else { return Outcome::Unknown };
         let Some(again) = Gradients::of(&pair, self.peak) else { return Outcome::Unknown };
-        let (rank, before) = &self.worst;
         let found = again.beyond_rounding();
-        let Some((_, now)) = found.iter().find(|(own, one)| own == rank && one.name == before.name)
+        let found =
+            HashMap::<_, _>::from_iter(found.iter().map(|&(rank, one)| ((rank, &one.name), one)));
+        let now = |(rank, before): &(usize, Measure)| found.get(&(*rank, &before.name)).copied();
+        // A jump in the same step must not hide a smaller fault in another tensor.
+        let is_back = |(index, before): (usize, &(usize, Measure))| {
+            let counts = index == 0 || before.1.differing >= before.1.sketch.len();
+            counts && now(before).is_some_and(|now| is_alike(&before.1, now))
+        };
+        if self.tensors.iter().enumerate().any(is_back) {
+            return Outcome::Fault;
+        }
+        let Some(now) = now(&self.tensors[0]).filter(|now| self.is_large && again.is_large(now))
         else {
             return Outcome::Rounding;
         };
-        let gap: f64 = before.sketch.iter().zip(&now.sketch).map(|(a, b)| (a - b).powi(2)).sum();
-        let size: f64 = before.sketch.iter().map(|one| one * one).sum();
-        if now.is_invalid || !now.sketch.is_empty() && gap < 0.25 * size {
-            return Outcome::Fault;
-        }
-        if !self.is_large || !again.is_large(now) {
-            return Outcome::Rounding;
-        }
         // It is new noise. A deep model has jumps in every step, and far larger ones from the move.
         let moved = pair.expected.gradients().into_iter().flat_map(|(_, all)| &all.different);
         let moved = moved.filter(|one| one.name == now.name).map(|one| one.gap / one.size);
@@ -97,6 +95,13 @@ impl Suspect {
         };
         Some(RunDifference::new(How::Pass(place), gaps::differences(&found)).blaming(layers))
     }
+}
+
+/// Whether two differences have about the same size and direction.
+fn is_alike(before: &Measure, now: &Measure) -> bool {
+    let gap: f64 = before.sketch.iter().zip(&now.sketch).map(|(a, b)| (a - b).powi(2)).sum();
+    let size: f64 = before.sketch.iter().map(|one| one * one).sum();
+    now.is_invalid || !now.sketch.is_empty() && gap < 0.25 * size
 }
 
 /// The first point of the forward or the backward pass whose totals differ.
