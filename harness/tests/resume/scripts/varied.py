@@ -44,7 +44,8 @@ class Net(nn.Module):
         super().__init__()
         self.first, self.act, self.middle = nn.Linear(8, 16), Activation(), nn.Linear(16, 16)
         self.norm = nn.BatchNorm1d(3) if "bn" in words else nn.LayerNorm(16)
-        self.drop, self.last = nn.Dropout(0.3 if "dropout" in words else 0), nn.Linear(16, 4)
+        self.drop = nn.Dropout(0.3 if "dropout" in words else 0)
+        self.last = nn.LazyLinear(4) if "lazy" in words else nn.Linear(16, 4)
 
     def body(self, x):
         return self.drop(self.norm(self.middle(self.act(self.first(x)))))

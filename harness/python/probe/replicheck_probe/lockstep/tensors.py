@@ -69,7 +69,7 @@ def state(discovery: Discovery) -> list[Named]:
     for entry, optimizer in discovery.of("optimizer"):
         for index, value in enumerate(watched.optimized(optimizer)):
             found.setdefault(id(value), Named("trained", f"{entry.name}.{index}", value))
-    return list(found.values())
+    return [one for one in found.values() if not torch.nn.parameter.is_lazy(one.tensor)]
 
 
 def are_whole_on_rank_0(discovery: Discovery) -> bool:

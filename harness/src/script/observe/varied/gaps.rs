@@ -127,7 +127,8 @@ fn difference(ranks: &Found) -> Option<Difference> {
         Role::Average => ("ema", Component::Ema),
         Role::Gradient => ("grad", Component::Gradients),
     };
-    let text = format!("{prefix}.{}", one.name);
+    // The script may call its copy `ema` too.
+    let text = format!("{prefix}.{}", one.name).replace("ema.ema.", "ema.");
     let dtype = if one.is_float { one.half.map_or(DType::F32, Half::dtype) } else { DType::I64 };
     let Measure { elements, differing, scale, .. } = **one;
     let distance = Distance { elements, differing, largest: largest(one), scale, first: None };
