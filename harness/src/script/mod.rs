@@ -12,7 +12,7 @@ mod listings;
 mod observe;
 mod options;
 mod recording;
-mod vary;
+pub mod vary;
 
 pub use launch::{join, validate};
 pub use options::{Options, StopAfter};

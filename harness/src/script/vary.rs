@@ -101,15 +101,24 @@ pub fn fill_word(vary: &[Vary], setting: usize, word: &OsString) -> Option<OsStr
     word.to_str().map_or(Some(word.clone()), |text| fill(vary, setting, text).map(Into::into))
 }
 
+/// Text that [`fill`] gives back as it is.
+pub fn escaped(text: &str) -> String {
+    let escape = |piece| match piece {
+        Piece::Text(text) => text.into(),
+        Piece::Placeholder(whole) => format!("{{{whole}}}"),
+    };
+    text.split_inclusive('}').flat_map(pieces).map(escape).collect()
+}
+
 #[derive(Clone, Copy)]
-enum Piece<'a> {
+pub enum Piece<'a> {
     Text(&'a str),
     /// With its braces.
     Placeholder(&'a str),
 }
 
 impl<'a> Piece<'a> {
-    fn name(self) -> Option<&'a str> {
+    pub fn name(self) -> Option<&'a str> {
         match self {
             Self::Text(_) => None,
             Self::Placeholder(whole) => Some(&whole[1..whole.len() - 1]),
@@ -118,7 +127,7 @@ impl<'a> Piece<'a> {
 }
 
 /// JSON and `${HOME}` are text, and `{{name}}` is the text `{name}`.
-fn pieces(word: &str) -> Vec<Piece<'_>> {
+pub fn pieces(word: &str) -> Vec<Piece<'_>> {
     let (mut pieces, mut done) = (Vec::new(), 0);
     for (start, _) in word.match_indices('{') {
         let Some(end) = word[start..].find('}').map(|length| start + length + 1) else { break };
@@ -135,7 +144,7 @@ fn pieces(word: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
-fn is_name(text: &str) -> bool {
+pub fn is_name(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphabetic())
         && text.chars().all(|one| one.is_ascii_alphanumeric() || "_-".contains(one))
 }

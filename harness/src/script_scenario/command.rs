@@ -7,7 +7,8 @@ use std::path::Path;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::Progress;
-use crate::script::Options;
+use crate::script::vary::{Piece, escaped, is_name, pieces};
+use crate::script::{Options, Vary};
 use crate::support::keys::{Checked, Problem};
 use crate::support::text::{command_line, did_you_mean, is_plain_word, listed};
 
@@ -16,11 +17,6 @@ const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "fish", "ash"];
 
 /// The words of a command, or of some of its arguments.
 pub struct Words(Vec<String>);
-
-enum Piece<'a> {
-    Text(&'a str),
-    Placeholder(&'a str),
-}
 
 impl Words {
     pub fn split(text: &str) -> Checked<Self> {
@@ -59,33 +55,43 @@ impl Words {
 
     /// Each name once, in order.
     pub fn placeholders(&self) -> IndexSet<&str> {
-        let names = self.0.iter().flat_map(|word| pieces(word)).map(|piece| match piece {
-            Piece::Placeholder(name) => Some(name),
-            Piece::Text(_) => None,
-        });
-        names.flatten().collect()
+        self.0.iter().flat_map(|word| pieces(word)).filter_map(Piece::name).collect()
     }
 
-    /// The placeholders in `later` stay as they are. An empty value removes a word that is only its
-    /// placeholder.
+    /// Refuses a value that [`Self::filled`] would refuse.
+    pub fn check(&self, name: &str, value: &str) -> Checked<()> {
+        let mut places = (0..self.0.len()).filter(|&index| mentions(&self.0[index], name));
+        places.try_for_each(|index| self.check_value(index, name, value))
+    }
+
+    /// The placeholders of `later` and of `vary` stay, for each run to fill. An empty value removes
+    /// a word that is only its placeholder.
     pub fn filled(
         &self,
         values: &IndexMap<String, String>,
         later: &[&str],
+        vary: &[Vary],
     ) -> Checked<Vec<String>> {
-        let fill = |(index, word): (usize, &String)| {
-            let text = pieces(word).into_iter().map(|piece| match piece {
-                Piece::Text(text) => Ok(text.into()),
-                Piece::Placeholder(name) if later.contains(&name) => Ok(format!("{{{name}}}")),
-                Piece::Placeholder(name) => {
-                    let value = values.get(name).ok_or_else(|| unknown(name, values, later))?;
-                    self.check_value(index, name, value).map(|()| value.clone())
+        let stays = |name| later.contains(&name) || vary.iter().any(|one| one.name == name);
+        let as_text = |text: &str| if vary.is_empty() { text.into() } else { escaped(text) };
+        let mut words = Vec::new();
+        for (index, word) in self.0.iter().enumerate() {
+            let mut filled = String::new();
+            for piece in pieces(word) {
+                let (Piece::Text(text) | Piece::Placeholder(text)) = piece;
+                match piece.name() {
+                    None => filled += &as_text(text),
+                    Some(name) if stays(name) => filled += text,
+                    Some(name) => {
+                        let value = values.get(name).ok_or_else(|| unknown(name, values, later))?;
+                        self.check_value(index, name, value)?;
+                        filled += &as_text(value);
+                    }
                 }
-            });
-            let text: String = text.collect::<Checked<_>>()?;
-            Ok((word.is_empty() || !text.is_empty()).then_some(text))
-        };
-        self.0.iter().enumerate().map(fill).filter_map(Result::transpose).collect()
+            }
+            words.extend((word.is_empty() || !filled.is_empty()).then_some(filled));
+        }
+        Ok(words)
     }
 
     /// A shell that the command itself starts must not get a value that it would interpret.
@@ -109,15 +115,17 @@ impl Words {
 /// Tells the user what is about to run.
 pub fn announce(options: &Options, progress: &dyn Progress) {
     let folder = options.folder.as_deref().unwrap_or(Path::new("."));
-    let mut line = command_line(options.command.iter().map(|word| word.to_string_lossy()));
-    if !options.resume_args.is_empty() {
-        line += &format!("  # resumes with {}", command_line(&options.resume_args));
+    for own in (0..options.settings()).map(|setting| options.filled(setting)) {
+        let mut line = command_line(own.command.iter().map(|word| word.to_string_lossy()));
+        if !own.resume_args.is_empty() {
+            line += &format!("  # resumes with {}", command_line(&own.resume_args));
+        }
+        progress.announce(&line, folder);
     }
-    progress.announce(&line, folder);
 }
 
 fn mentions(word: &str, name: &str) -> bool {
-    pieces(word).iter().any(|piece| matches!(piece, Piece::Placeholder(own) if *own == name))
+    pieces(word).into_iter().any(|piece| piece.name() == Some(name))
 }
 
 fn unknown(name: &str, values: &IndexMap<String, String>, later: &[&str]) -> Problem {
@@ -129,41 +137,12 @@ fn unknown(name: &str, values: &IndexMap<String, String>, later: &[&str]) -> Pro
     ))
 }
 
-pub fn is_name(text: &str) -> bool {
-    text.starts_with(|first: char| first.is_ascii_alphabetic())
-        && text.chars().all(|one| one.is_ascii_alphanumeric() || one == '_' || one == '-')
-}
-
-/// `{name}` is a placeholder, and `{{name}}` is the text `{name}`. Other braces are text, such as
-/// those of JSON and of `${HOME}`.
-fn pieces(word: &str) -> Vec<Piece<'_>> {
-    let (mut pieces, mut done) = (Vec::new(), 0);
-    for (start, _) in word.match_indices('{') {
-        let name = word[start + 1..].split_once('}').map(|(name, _)| name);
-        let Some(name) = name.filter(|name| is_name(name)) else { continue };
-        let (before, end) = (&word[done..start], start + name.len() + 2);
-        match before.strip_suffix('{').filter(|_| word[end..].starts_with('}')) {
-            Some(before) => {
-                pieces.extend([before, &word[start..end]].map(Piece::Text));
-                done = end + 1;
-            }
-            None if before.ends_with('$') => {}
-            None => {
-                pieces.extend([Piece::Text(before), Piece::Placeholder(name)]);
-                done = end;
-            }
-        }
-    }
-    pieces.push(Piece::Text(&word[done..]));
-    pieces
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn filled(text: &str, value: &str) -> Checked<Vec<String>> {
-        Words::of_command(text)?.filled(&[("a".into(), value.into())].into(), &["out"])
+        Words::of_command(text)?.filled(&[("a".into(), value.into())].into(), &["out"], &[])
     }
 
     #[test]

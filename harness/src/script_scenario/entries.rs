@@ -1,14 +1,15 @@
 //! Runs one entry of the sequence, and holds what it found against what it expects.
 
 use super::command::announce;
-use super::keys::{CheckKeys, ScriptEntryKind};
+use super::keys::ScriptEntryKind;
 use super::plan::PlannedEntry;
 use super::template::as_keys;
 use crate::compare::Verdict;
-use crate::finding::{Check, CheckKind, Finding, Item};
+use crate::finding::{Check, CheckKind, Checklist, Finding, Item};
 use crate::report::{ScenarioResult, allow};
 use crate::scenario::format::Expectation;
 use crate::script::checks::checklist::{self, CheckOptions};
+use crate::script::checks::compare::{self, CompareOptions};
 use crate::{Progress, Result};
 
 /// Adds its checks and notes to `result`, even if the command then fails.
@@ -18,59 +19,58 @@ pub fn run(
     result: &mut ScenarioResult,
 ) -> Result<()> {
     announce(&entry.options, progress);
+    let script = entry.options.clone();
     let outcome = match &entry.keys.kind {
-        ScriptEntryKind::Check(keys) => check(entry, keys, progress, result),
+        ScriptEntryKind::Check(keys) => {
+            let options = CheckOptions::choosing(script, &keys.only, &keys.skip);
+            checklist::run(&options, progress).and_then(|(mut checklist, _)| {
+                checklist.items.retain(|item| options.why_skipped(item.name).is_none());
+                add(entry, CheckKind::Check, checklist, result)
+            })
+        }
+        ScriptEntryKind::Compare => compare::checklist(&CompareOptions { script }, progress)
+            .and_then(|(checklist, _)| add(entry, CheckKind::Compare, checklist, result)),
     };
     outcome.map_err(|error| error.reworded(|text| format!("entry {}: {text}", entry.number)))
 }
 
-/// Each of its checks must pass. Where the entry asks for a difference or a cause, one must find it.
-fn check(
+/// Each item must pass. Where the entry asks for a difference or a cause, one of them must find it.
+fn add(
     entry: &PlannedEntry,
-    keys: &CheckKeys,
-    progress: &dyn Progress,
+    kind: CheckKind,
+    checklist: Checklist,
     result: &mut ScenarioResult,
 ) -> Result<()> {
-    let options = CheckOptions::choosing(entry.options.clone(), &keys.only, &keys.skip);
-    let (checklist, _) = checklist::run(&options, progress)?;
-    let (mut summary, error) =
-        (checklist.summary(), checklist.items.iter().find_map(|item| item.error.clone()));
+    let mut summary = Finding { framework: Some("PyTorch"), ..checklist.summary() };
+    let error = checklist.items.iter().find_map(|item| item.error.clone());
     let (run, not_run): (Vec<Item>, Vec<Item>) =
         checklist.items.into_iter().partition(|item| item.has_run);
-    let reasons = not_run.iter().filter(|item| options.why_skipped(item.name).is_none());
-    let reasons = reasons.map(|item| {
-        format!("`{}` was not run. {}", item.name, as_keys(&item.check.finding.notes.concat()))
+    let reasons = not_run.iter().map(|item| {
+        format!("`{}` was not run. {}", item.name, as_keys(&item.check.finding.notes.join(" ")))
     });
 
-    let default = if entry.options.exact { Verdict::Equal } else { Verdict::Close };
-    let judge = |title, finding| judged(entry, CheckKind::Check, title, finding, default);
-    if run.is_empty() || entry.cause.is_some() || entry.keys.expect == Some(Expectation::Different)
-    {
+    let wants_fault = entry.cause.is_some() || entry.keys.expect == Some(Expectation::Different);
+    if run.is_empty() || wants_fault && run.len() > 1 {
         summary.notes.extend(reasons);
-        summary.framework = Some("PyTorch");
-        result.checks.push(judge(checklist.title, summary));
+        result.checks.push(judged(entry, kind, checklist.title, summary));
     } else {
-        let entry_notes = reasons.chain(checklist.notes);
-        result.notes.extend(entry_notes.map(|note| format!("entry {}: {note}", entry.number)));
-        let complete = run.into_iter().filter(|item| item.error.is_none());
-        let checks = complete
-            .map(|item| judge(format!("{} of {}", item.name, checklist.title), item.check.finding));
-        result.checks.extend(checks);
+        let notes = reasons.chain(checklist.notes);
+        result.notes.extend(notes.map(|note| format!("entry {}: {note}", entry.number)));
+        for item in run.into_iter().filter(|item| item.error.is_none()) {
+            let title = match kind {
+                CheckKind::Compare => item.check.title,
+                _ => format!("{} of {}", item.name, checklist.title),
+            };
+            result.checks.push(judged(entry, kind, title, item.check.finding));
+        }
     }
     error.map_or(Ok(()), Err)
 }
 
-/// `default` is the worst verdict that passes if the entry expects nothing else.
-fn judged(
-    entry: &PlannedEntry,
-    kind: CheckKind,
-    title: String,
-    finding: Finding,
-    default: Verdict,
-) -> Check {
+fn judged(entry: &PlannedEntry, kind: CheckKind, title: String, finding: Finding) -> Check {
     let worst_passing = match entry.keys.expect {
-        None => Some(default),
-        Some(Expectation::Equal) => Some(Verdict::Equal),
+        None if kind == CheckKind::Check && !entry.options.exact => Some(Verdict::Close),
+        None | Some(Expectation::Equal) => Some(Verdict::Equal),
         Some(Expectation::Close) => Some(Verdict::Close),
         Some(Expectation::Different) => None,
     };

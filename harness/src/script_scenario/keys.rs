@@ -70,6 +70,11 @@ pub struct ScriptEntry {
     /// Causes that are reported without failing.
     #[serde(default)]
     pub allow: Vec<String>,
+    /// Placeholders with a value for each run, such as { gpus = [1, 2] }. They move together.
+    /// In `check`, the first value saves and the second resumes.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Vec<Word>>", skip_serializing)]
+    pub vary: Table,
     #[serde(rename = "do")]
     #[schemars(flatten)]
     pub kind: ScriptEntryKind,
@@ -80,6 +85,8 @@ pub struct ScriptEntry {
 #[schemars(tag = "do")]
 pub enum ScriptEntryKind {
     Check(CheckKeys),
+    /// Runs the command for each value in `vary`, and compares each run with the first.
+    Compare,
 }
 
 /// Audits the command: ranks, training, save, repeat, resume and crash.

@@ -7,8 +7,8 @@ use super::template::{Host, Template, as_keys};
 use crate::finding::Cause;
 use crate::scenario::format::Expectation;
 use crate::scenario::{self, Combination, ScenarioText};
-use crate::script::Options;
 use crate::script::checks::checklist::CheckOptions;
+use crate::script::{Options, Vary, vary};
 use crate::support::keys::{self, Checked, Problem, Within};
 
 /// One run of the matrix.
@@ -79,10 +79,18 @@ fn plan_one(source: &ScenarioText, file: &Table, label: String, host: &Host) -> 
     }
     template.values.insert("seed".into(), scenario.seed.unwrap_or(0).to_string());
 
-    let options = template.options().within("script")?;
-    let entry = |(index, keys): (usize, &ScriptEntry)| {
+    let mut varied = Vec::new();
+    for (index, entry) in scenario.sequence.iter().enumerate() {
+        let vary = template.vary(&entry.vary).within("vary").within(index).within("sequence")?;
+        for Vary { name, values } in &vary {
+            template.values.entry(name.clone()).or_insert_with(|| values[0].clone());
+        }
+        varied.push(vary);
+    }
+    let options = template.options(Vec::new()).within("script")?;
+    let entry = |(index, (keys, vary)): (usize, (&ScriptEntry, Vec<Vary>))| {
         let line = source.line(&["sequence".into(), index.to_string()]);
-        let options = template.options().within("script")?;
+        let options = template.options(vary).within("script")?;
         planned(keys, index + 1, line, options).within(index).within("sequence")
     };
     Ok(Plan {
@@ -91,7 +99,13 @@ fn plan_one(source: &ScenarioText, file: &Table, label: String, host: &Host) -> 
         has_snapshot: scenario.snapshot,
         uses_python: template.command.mentions("python"),
         options,
-        entries: scenario.sequence.iter().enumerate().map(entry).collect::<Checked<_>>()?,
+        entries: scenario
+            .sequence
+            .iter()
+            .zip(varied)
+            .enumerate()
+            .map(entry)
+            .collect::<Checked<_>>()?,
     })
 }
 
@@ -117,8 +131,24 @@ fn planned(
         rule,
     )?;
 
+    let runs = options.vary.first().map_or(0, |vary| vary.values.len());
     match &keys.kind {
+        ScriptEntryKind::Compare => {
+            keys::require(
+                runs > 0,
+                "vary",
+                "say what differs between the runs: { gpus = [1, 2] }",
+            )?;
+            let rule = "change the command itself, since `compare` resumes no run";
+            let words = Vec::from_iter(
+                options.command.iter().map(|word| word.to_string_lossy().into_owned()),
+            );
+            keys::require(vary::validate(&options.vary, &words).is_ok(), "vary", rule)?;
+        }
         ScriptEntryKind::Check(check) => {
+            keys::require(runs <= 2, "vary", "have two values: one saves, and one resumes")?;
+            let rule = "go with a `checkpoint` in [script]: one value saves, and one resumes";
+            keys::require(runs == 0 || !options.checkpoint.is_empty(), "vary", rule)?;
             let resumes = check.only.iter().any(|name| name == "resume" || name == "crash");
             let rule = "not name `resume` or `crash` unless [script] has a `checkpoint`";
             keys::require(!resumes || !options.checkpoint.is_empty(), "only", rule)?;

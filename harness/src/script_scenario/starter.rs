@@ -26,6 +26,7 @@ description = "The training is sound, and has not changed"
 
 sequence = [
   {{ do = "check" }},
+  # {{ do = "compare", vary = {{ gpus = [1, 2] }}, expect = "close" }},
 ]
 
 [script]

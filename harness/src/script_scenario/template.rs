@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use toml::Value;
+use toml::{Table, Value};
 
 use super::command::Words;
 use super::keys::Script;
+use crate::devices::default_python;
 use crate::scenario::ScenarioText;
-use crate::script::{self, Options};
+use crate::script::vary::is_name;
+use crate::script::{self, Options, Vary};
 use crate::support::keys::{self, Checked, Problem, Within};
 use crate::support::text::did_you_mean;
 
@@ -39,9 +41,9 @@ pub struct Template<'a> {
 impl<'a> Template<'a> {
     pub fn new(keys: &'a Script, source: &ScenarioText, host: &Host) -> Checked<Self> {
         // The command runs in another folder than the one that --python is relative to.
-        let python = host.python.unwrap_or(Path::new("python3"));
-        let absolute = std::path::absolute(python).ok().filter(|_| python.iter().count() > 1);
-        let python = absolute.as_deref().unwrap_or(python).display().to_string();
+        let python = host.python.map_or_else(default_python, Path::to_owned);
+        let absolute = std::path::absolute(&python).ok().filter(|_| python.iter().count() > 1);
+        let python = absolute.unwrap_or(python).display().to_string();
         let folder = source.path.parent().filter(|folder| *folder != Path::new(""));
         let mut template = Self {
             keys,
@@ -83,8 +85,32 @@ impl<'a> Template<'a> {
         Err(Problem::at(name, format!("`{name}` is unused: the command has no {{{name}}}{hint}")))
     }
 
-    pub fn options(&self) -> Checked<Options> {
-        let fill = |words: &Words, later: &[&str]| words.filled(&self.values, later);
+    pub fn vary(&self, table: &Table) -> Checked<Vec<Vary>> {
+        let mut all: Vec<Vary> = Vec::new();
+        for (name, values) in table {
+            let is_free =
+                is_name(name) && !["out", "resume", "checkpoint"].contains(&name.as_str());
+            keys::require(is_free, name, "be the name of a placeholder of your own")?;
+            self.require_use(name)?;
+            let values = values.as_array().filter(|values| values.len() > 1);
+            let rule = format!("`{name}` must be an array of two values or more, such as [1, 2]");
+            let values = values.ok_or_else(|| Problem::at(name, rule))?;
+            if let Some(first) = all.first() {
+                let (other, count) = (&first.name, first.values.len());
+                let rule = format!("have {count} values, as `{other}` has: they move together");
+                keys::require(values.len() == count, name, rule)?;
+            }
+            let values = values.iter().map(word).collect::<Checked<Vec<_>>>().within(name)?;
+            for value in &values {
+                self.command.check(name, value).within(name)?;
+            }
+            all.push(Vary::new(name, values));
+        }
+        Ok(all)
+    }
+
+    pub fn options(&self, vary: Vec<Vary>) -> Checked<Options> {
+        let fill = |words: &Words, later: &[&str]| words.filled(&self.values, later, &vary);
         let command = fill(&self.command, &["out", "resume"]).within("command")?;
         let checkpoint = fill(&self.checkpoint, &["out", "step", "epoch", "rank"]);
         let timeout = self.keys.timeout.map(|seconds| {
@@ -98,7 +124,11 @@ impl<'a> Template<'a> {
         options.timeout = timeout.transpose()?;
         options.exact = self.keys.exact;
         (options.folder, options.shared) = (Some(self.folder.clone()), self.shared.clone());
-        script::validate(&options).map_err(|error| Problem::new(as_keys(&error.to_string())))?;
+        options.vary = vary;
+        let mut runs = (0..options.settings()).map(|setting| options.filled(setting));
+        let checked =
+            options.validate_vary().and_then(|()| runs.try_for_each(|own| script::validate(&own)));
+        checked.map_err(|error| Problem::new(as_keys(&error.to_string())))?;
         Ok(options)
     }
 }

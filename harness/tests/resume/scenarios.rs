@@ -137,6 +137,8 @@ fn example(python: &OsStr) {
     let is_elsewhere = snapshot["notes"].to_string().contains("The environment has changed");
     assert!(status == 0 || status == 4 && is_elsewhere);
 
+    assert_eq!(entries.last().unwrap()["causes"], json!(["local-batch-statistics"]));
+
     let faulty = |entry: &str| {
         let sequence = format!("sequence=[{{ do = 'check', only = ['ranks'], {entry} }}]");
         run(python, folder.path(), &[&path, "--set", "fault=same-batch", "--set", &sequence]).0

@@ -11,7 +11,15 @@ fn scenario(top: &str, script: &str) -> String {
 fn bad_input_is_refused_before_anything_runs() {
     let command = |text: &str| format!("[script]\ncommand = '''{text}'''\n");
     let entry = |keys: &str| scenario(&format!("sequence = [{{ {keys} }}]"), "");
+    let varied =
+        |keys: &str| format!("sequence = [{{ {keys} }}]\n{}", command("touch ran {a} {b}"));
     for (text, words) in [
+        (varied("do = 'compare', vary = { a = [1, 2], b = [1, 2, 3] }"), "`b` must have 2 values"),
+        (varied("do = 'compare', vary = { a = [1, 2] }"), "{b} has no value"),
+        (varied("do = 'compare', vary = { a = [1] }"), "two values or more"),
+        (varied("do = 'check', vary = { a = [1, 2], b = [1, 2] }"), "go with a `checkpoint`"),
+        (entry("do = 'compare', vary = { c = [1, 2] }"), "`c` is unused"),
+        (entry("do = 'compare'"), "say what differs"),
         (command("touch ran {sead}"), "{sead} has no value; did you mean `seed`?"),
         (command("touch ran && true"), "no shell runs this command"),
         (command("A=1 touch ran"), "write `env A=1"),
@@ -69,6 +77,15 @@ fn a_command_that_fails_on_one_value_is_named_and_gets_no_snapshot() {
     let folder = Folder::with("[script]\ncommand = 'test {n} = 1'\n[matrix]\nn = [1, 2]");
     folder.run("scenario a.toml --update").ends(3, &["FAIL a[n=2] error: the recorded run failed"]);
     assert!(!folder.path("snapshots").exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn a_varied_value_is_shown_and_named_and_other_values_stay_text() {
+    let sequence = "sequence = [{ do = 'compare', vary = { n = [1, 2] } }]\nsnapshot = false";
+    let script = "command = 'test {n}{v}{{w}} = 1{v}{{w}}'\nv = '{n}{{x}}'";
+    let outcome = Folder::with(&format!("{sequence}\n[script]\n{script}")).run("scenario a.toml");
+    outcome.ends(3, &["test 2{n}{{x}}{w} = 1{n}{{x}}{w}", "entry 1:", "with n=2 failed"]);
 }
 
 #[test]
