@@ -122,6 +122,15 @@ impl<'a> PreparedScript<'a> {
             return Ok(None);
         }
         result.checks.extend(check);
+        if is_update {
+            let title = "a second run with the first";
+            result.checks.push(Check::new(
+                CheckKind::Snapshot,
+                title,
+                Finding::new(Verdict::Equal),
+                true,
+            ));
+        }
         Ok(Some(run))
     }
 
