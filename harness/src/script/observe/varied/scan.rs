@@ -6,7 +6,7 @@ use super::step::{Joined, StepPair};
 use super::{factors, inputs, state};
 use crate::compare::tolerance;
 use crate::diagnose::observations::{At, Draw, How, RunDifference};
-use crate::script::recording::lockstep::Role;
+use crate::script::recording::lockstep::{Measure, Role};
 use crate::script::recording::{Kind, Recording};
 use crate::support::text::count;
 
@@ -182,8 +182,8 @@ impl<'a> Scan<'a> {
             self.suspects.push(None);
             return false;
         } else if found.is_empty() {
-            let sum = |term: fn(&_) -> f64| {
-                gradients.different.iter().map(|(_, one)| term(*one)).sum::<f64>()
+            let sum = |term: fn(&Measure) -> f64| {
+                gradients.different.iter().map(|(_, one)| term(one)).sum::<f64>()
             };
             let share = (sum(|one| one.gap) / sum(|one| one.size)).sqrt();
             if gradients.size > 0.1 * gradients.peak && share < gradients.limit() {
