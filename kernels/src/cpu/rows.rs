@@ -12,14 +12,27 @@ const EXP_COST: usize = 4;
 /// Elements of short rows that go through each pass together: few enough to stay in L1.
 const BLOCK: usize = 2048;
 
+/// From here down, the exponential is +0.
+const UNDERFLOW: f32 = -104.0;
+
 /// The largest element, or NaN if there is one. Of two zeros it may give either.
 #[inline(always)]
 fn largest(row: &[f32]) -> f32 {
     // As integers, whose maximum the compiler may take in any order.
     let ordered = |bits: i32| bits ^ (bits >> 31 & i32::MAX);
-    let rank =
-        |value: &f32| if value.is_nan() { i32::MAX } else { ordered(value.to_bits() as i32) };
-    f32::from_bits(ordered(row.iter().map(rank).fold(i32::MIN, i32::max)) as u32)
+    let (mut rank, mut size) = (i32::MIN, 0);
+    for value in row {
+        rank = rank.max(ordered(value.to_bits() as i32));
+        size = size.max(value.abs().to_bits());
+    }
+    if size > f32::INFINITY.to_bits() { f32::NAN } else { f32::from_bits(ordered(rank) as u32) }
+}
+
+/// [`exp`], without the slow underflow that each masked element would cause.
+#[inline(always)]
+fn power(x: f32) -> f32 {
+    let kept = if x <= UNDERFLOW { 0 } else { u32::MAX };
+    f32::from_bits(exp(f32::from_bits(x.to_bits() & kept)).to_bits() & kept)
 }
 
 fn total(level: Level, row: &[f32]) -> f32 {
@@ -48,7 +61,7 @@ fn softmax_block(level: Level, size: usize, empty_rows_zero: bool, x: &[f32], y:
         y.iter_mut().zip(x).for_each(|(y, x)| *y = x - shift);
     }
     for y in &mut *y {
-        *y = exp(*y);
+        *y = power(*y);
     }
     for y in y.chunks_exact_mut(size) {
         // The largest element gives 1, so only an empty row adds up to 0. It is all +0 already.
@@ -110,8 +123,8 @@ fn sample_loss(
     gradient: &mut [f32],
 ) -> [f32; 2] {
     let largest = largest(row);
-    for (power, logit) in gradient.iter_mut().zip(row) {
-        *power = exp(logit - largest);
+    for (element, logit) in gradient.iter_mut().zip(row) {
+        *element = power(logit - largest);
     }
     let (total, own) = (total(level, gradient), gradient[label]);
     gradient.iter_mut().for_each(|power| *power = *power / total * weight);

@@ -5,6 +5,8 @@ use crate::cpu::simd::{Level, MAX_LANES, Vector, with_vector};
 
 /// Results in a tile. With four vectors each they fill 32 registers, and with two, 16.
 const TALL: usize = 6;
+/// Results in a depthwise tile, which have one vector each. All the taps of a 3 × 3 window fit.
+const TALL_DEPTHWISE: usize = 9;
 /// Results in the tiles that take what is left over.
 const SHORT: usize = 2;
 
@@ -109,7 +111,9 @@ unsafe fn tiles<V: Vector, const WIDE: usize, const DEPTHWISE: bool>(
     while !results.is_empty() {
         // SAFETY: the caller's promise covers every result.
         let done = unsafe {
-            if results.len() > TALL - SHORT {
+            if DEPTHWISE && results.len() > TALL {
+                tile::<V, TALL_DEPTHWISE, WIDE, DEPTHWISE>(operands, results, terms, sums)
+            } else if results.len() > TALL - SHORT {
                 tile::<V, TALL, WIDE, DEPTHWISE>(operands, results, terms, sums)
             } else {
                 tile::<V, SHORT, WIDE, DEPTHWISE>(operands, results, terms, sums)

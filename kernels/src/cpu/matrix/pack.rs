@@ -4,9 +4,12 @@ use std::ops::Range;
 
 use super::tile::{ROWS, max_vectors};
 use crate::cpu::buffer::LINE;
-use crate::cpu::simd::{Level, Vector, with_vector};
+use crate::cpu::simd::{Level, Vector, prefetch, with_vector};
 use crate::cpu::threads::Shared;
 use crate::cpu::transpose::transpose;
+
+/// How many terms ahead a copy fetches. The processor does not predict reads that are far apart.
+const AHEAD: usize = 8;
 
 /// A matrix whose *lines* are the rows of a left factor, or the columns of a right one. Either its
 /// lines or its terms are neighbours in memory.
@@ -106,6 +109,7 @@ impl Panels {
                     let to = to.add(columns.start * terms + term * vectors * V::LANES);
                     for at in (0..max_vectors::<V>()).map(|vector| vector * V::LANES) {
                         if at + V::LANES <= columns.len() {
+                            prefetch(from.wrapping_add(AHEAD * pitch + at));
                             V::load(from.add(at)).store(to.add(at));
                         } else if at < columns.len() {
                             V::load_first(from.add(at), columns.len() - at).store(to.add(at));
@@ -125,14 +129,24 @@ pub fn tile_pitch(terms: usize) -> usize {
 
 /// Writes a factor whose rows are neighbours as `[tile][term][ROWS]`.
 pub fn pack_rows(left: Factor, rows: usize, terms: usize, packed: &mut [f32]) {
+    let (from, stride, pitch) = (left.pointer(rows, terms), left.strides[1], tile_pitch(terms));
+    let (to, whole) = (packed[..rows.div_ceil(ROWS) * pitch].as_mut_ptr(), rows / ROWS);
+    assert_eq!(left.strides[0], 1);
     for term in 0..terms {
-        let (whole, rest) = left.from(0, term).values[..rows].as_chunks::<ROWS>();
-        let place = |tile: usize| tile * tile_pitch(terms) + term * ROWS;
-        for (tile, values) in whole.iter().enumerate() {
-            packed[place(tile)..][..ROWS].copy_from_slice(values);
-        }
-        for (row, &value) in rest.iter().enumerate() {
-            packed[place(whole.len()) + row] = value;
+        // SAFETY: both sides were checked to hold these rows and terms.
+        unsafe {
+            let (from, to) = (from.add(term * stride), to.add(term * ROWS));
+            for row in (0..rows + LINE - 1).step_by(LINE) {
+                prefetch(from.wrapping_add(AHEAD * stride + row));
+            }
+            for tile in 0..whole {
+                to.add(tile * pitch).copy_from_nonoverlapping(from.add(tile * ROWS), ROWS);
+            }
+            for row in 0..ROWS - 1 {
+                if row < rows % ROWS {
+                    *to.add(whole * pitch + row) = *from.add(whole * ROWS + row);
+                }
+            }
         }
     }
 }

@@ -54,7 +54,7 @@ macro_rules! with_vector {
     }};
     (@ $type:ty, $vector:ident => $body:expr) => {{
         type $vector = $type;
-        let body = simd::inlined(#[inline(always)] || $body);
+        let body = simd::called_once(#[inline(always)] || $body);
         // SAFETY: a `Level` is made only for instructions that the processor has.
         unsafe { <$vector as simd::Vector>::enable(body) }
     }};
@@ -64,6 +64,13 @@ pub(super) use with_vector;
 /// Lets a closure carry an attribute, which is allowed only on an argument.
 #[inline(always)]
 pub fn inlined<F>(body: F) -> F {
+    body
+}
+
+/// [`inlined`], for a closure that is passed as an `FnOnce`. Any other kind would be called through
+/// an adapter that the compiler need not inline, and then has no vector instructions.
+#[inline(always)]
+pub fn called_once<R, F: FnOnce() -> R>(body: F) -> F {
     body
 }
 
