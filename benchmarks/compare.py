@@ -35,6 +35,10 @@ FLOP_IN_RESNET_STEP = 111.3e9
 WARM_STEPS = 2
 
 
+def scenario(name: str) -> Path:
+    return HERE / f"{name}.toml"
+
+
 def table(*rows: Sequence[str]) -> None:
     for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
         print("|", " | ".join(row), "|")
@@ -85,8 +89,8 @@ class Comparison:
         rounds = [self.ours.kernel(name) for _ in range(self.rounds)]
         return max(amount / seconds for seconds, amount in rounds)
 
-    def steps(self, name: str, steps: int, **settings: int) -> Steps:
-        return Steps(partial(self.ours.scenario, name, **settings), steps)
+    def steps(self, path: Path, steps: int, **settings: int) -> Steps:
+        return Steps(partial(self.ours.scenario, path, **settings), steps)
 
     def limits(self) -> None:
         table(
@@ -119,7 +123,7 @@ class Comparison:
 
     def step_row(self, name: str, steps: int, limit: str, count: float) -> list[str]:
         """The limit is `count` runs of a criterion benchmark."""
-        ours, path = self.steps(name, steps), str(HERE / f"{name}.toml")
+        ours, path = self.steps(scenario(name), steps), str(scenario(name))
         with ExitStack() as stack:
             nchw, last = (stack.enter_context(torch_worker(self.threads)) for _ in range(2))
             idle = nchw.peak_mib()
@@ -146,7 +150,7 @@ class Comparison:
     def sync(self) -> None:
         rows = []
         for name, steps in [("batch_norm", 20), ("resnet18", 6)]:
-            one, eight = (self.steps(name, steps, gpus=gpus) for gpus in [1, 8])
+            one, eight = (self.steps(scenario(name), steps, gpus=gpus) for gpus in [1, 8])
             self.in_turn(one.measure, eight.measure)
             ratio = times(eight.seconds / one.seconds)
             rows.append([f"{name}.toml", ms(one.seconds), ms(eight.seconds), ratio])
@@ -154,7 +158,9 @@ class Comparison:
 
     def replicas(self) -> None:
         counts = [8, 64, 1024]
-        runs = [self.steps("small", 100, gpus=n, batch=4 * n, samples=4 * n) for n in counts]
+        runs = [
+            self.steps(scenario("small"), 100, gpus=n, batch=4 * n, samples=4 * n) for n in counts
+        ]
         self.in_turn(*(run.measure for run in runs))
         rows = [
             [
@@ -169,11 +175,11 @@ class Comparison:
 
     def scaling(self) -> None:
         def whole(steps: int) -> Callable[[], float]:
-            return lambda: self.ours.scenario("small", steps=steps).seconds
+            return lambda: self.ours.scenario(scenario("small"), steps=steps).seconds
 
         short, long = self.in_turn(whole(1000), whole(10_000))
-        few = self.steps("resnet18", 20, batch=16, samples=16)
-        many = self.steps("resnet18", 4, batch=160, samples=160)
+        few = self.steps(scenario("resnet18"), 20, batch=16, samples=16)
+        many = self.steps(scenario("resnet18"), 4, batch=160, samples=160)
         self.in_turn(few.measure, many.measure)
         rows = [
             ("A run of small.toml, 1,000 steps", short, long),

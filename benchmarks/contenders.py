@@ -1,4 +1,4 @@
-"""The two sides of compare.py, each in processes of its own so that its memory is its own."""
+"""The two sides of a comparison, each in processes of its own so that its memory is its own."""
 
 import json
 import os
@@ -10,10 +10,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
+PYTHON = os.environ.get("TORCH_PYTHON", sys.executable)
 # How long one kernel is timed in one round.
 SECONDS = 0.25
 # The unit of ru_maxrss.
@@ -38,9 +40,13 @@ def build(*arguments: str) -> dict[str, str]:
 
 class Replicheck:
     def __init__(self, profile: str, threads: int) -> None:
-        built = build("--profile", profile, "--bin", "replicheck", "--bench", "kernels")
-        self.binary, self.criterion = built["replicheck"], built["kernels"]
+        self.profile = profile
+        self.binary = build("--profile", profile, "--bin", "replicheck")["replicheck"]
         self.threads = str(threads)
+
+    @cached_property
+    def criterion(self) -> str:
+        return build("--profile", self.profile, "--bench", "kernels")["kernels"]
 
     def kernel(self, name: str) -> tuple[float, float]:
         """A criterion benchmark's median seconds, and the elements or bytes that it works on."""
@@ -68,17 +74,17 @@ class Replicheck:
             raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
         return Run(time.perf_counter() - start, usage.ru_maxrss / MIB)
 
-    def scenario(self, name: str, **settings: int) -> Run:
-        """Runs one of this folder's scenarios, with other values for some of its keys."""
-        text = (HERE / f"{name}.toml").read_text(encoding="utf-8")
+    def scenario(self, path: Path, **settings: int) -> Run:
+        """Runs a scenario, with other values for some of its keys."""
+        text = path.read_text(encoding="utf-8")
         for key, value in settings.items():
             text, count = re.subn(rf"(?m)^{key} = \d+$", f"{key} = {value}", text)
             if count != 1:
-                raise ValueError(f"{name}.toml must set {key} once")
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, f"{name}.toml")
-            path.write_text(text, encoding="utf-8")
-            return self.run(path)
+                raise ValueError(f"{path.name} must set {key} once")
+        # Beside the scenario, so that it finds the same files.
+        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".toml") as changed:
+            Path(changed.name).write_text(text, encoding="utf-8")
+            return self.run(Path(changed.name))
 
 
 @dataclass(frozen=True)
@@ -92,15 +98,14 @@ class Torch:
 
 @contextmanager
 def torch_worker(threads: int) -> Iterator[Torch]:
-    python = os.environ.get("TORCH_PYTHON", sys.executable)
-    command = [python, str(HERE / "torch_worker.py"), str(threads)]
+    command = [PYTHON, str(HERE / "torch_worker.py"), str(threads)]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as worker:
 
         def answer() -> str:
             line = worker.stdout.readline() if worker.stdout else ""
             if not line:
-                sys.exit(f"PyTorch failed under {python}. TORCH_PYTHON names another interpreter.")
+                sys.exit(f"PyTorch failed under {PYTHON}. TORCH_PYTHON names another interpreter.")
             return line.strip()
 
         def ask(*request: object) -> float:

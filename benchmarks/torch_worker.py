@@ -1,4 +1,4 @@
-"""PyTorch's side of compare.py: answers each line of JSON on standard input with one number."""
+"""PyTorch's side of the comparisons: answers each line of JSON on its input with one number."""
 
 import json
 import resource
@@ -14,7 +14,10 @@ from typing import Any
 import torch
 from torch import nn
 
+import imported_models
+
 Keys = dict[str, Any]
+OPTIMIZERS: Keys = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}
 
 
 def mean_seconds(work: Callable[[], object], times: int) -> float:
@@ -77,27 +80,43 @@ def chain(layers: list[Keys], channels: int) -> tuple[nn.Module, int]:
     return nn.Sequential(*modules), channels
 
 
-@cache
-def training_step(scenario: str, channels_last: bool) -> Callable[[], None]:
-    """One step of a bare loop over a scenario's model, already warm."""
-    keys = tomllib.loads(Path(scenario).read_text(encoding="utf-8"))
-    shape, batch = keys["model"]["input"], keys["training"]["batch"]
-    model, classes = chain(keys["model"]["layers"], shape[0])
-    x, labels = torch.randn(batch, *shape), torch.randint(classes, (batch,))
+def warm_step(
+    model: nn.Module, x: Any, classes: int, settings: Keys, channels_last: bool
+) -> Callable[[], None]:
+    """One step of a bare loop, already warm. A model that takes a dict gives its own loss."""
+    labels = torch.randint(classes, (len(x),))
     if channels_last:
         x = x.contiguous(memory_format=torch.channels_last)
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
-    settings = keys["training"]["optimizer"]
-    optimizer = torch.optim.SGD(model.parameters(), settings["lr"], settings["momentum"])
+    options = {key: value for key, value in settings.items() if key != "type"}
+    optimizer = OPTIMIZERS[settings["type"]](model.parameters(), **options)
 
     def step() -> None:
         optimizer.zero_grad()
-        loss: Any = nn.functional.cross_entropy(model(x), labels)
+        loss: Any = (
+            model(**x).loss
+            if isinstance(x, dict)
+            else nn.functional.cross_entropy(model(x), labels)
+        )
         loss.backward()
         optimizer.step()
 
     mean_seconds(step, 2)
     return step
+
+
+@cache
+def training_step(scenario: str, channels_last: bool) -> Callable[[], None]:
+    """Of a scenario's layers, or of the imported model that the scenario is named after."""
+    keys = tomllib.loads(Path(scenario).read_text(encoding="utf-8"))
+    if "graph" in keys["model"]:
+        model, x = getattr(imported_models, Path(scenario).stem)()
+        classes = imported_models.CLASSES
+    else:
+        shape = keys["model"]["input"]
+        model, classes = chain(keys["model"]["layers"], shape[0])
+        x = torch.randn(keys["training"]["batch"], *shape)
+    return warm_step(model, x, classes, keys["training"]["optimizer"], channels_last)
 
 
 def train(scenario: str, channels_last: bool, steps: int) -> float:

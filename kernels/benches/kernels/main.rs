@@ -29,7 +29,13 @@ fn square(input: usize, kernel: usize, stride: usize) -> Window {
 fn time(criterion: &mut Criterion, [family, name]: [&str; 2], elements: usize, kernel: &Kernel) {
     let device = Device::cpu();
     let inputs = LazyCell::new(|| {
-        kernel.signature().0.into_iter().map(|len| random(&device, len)).collect::<Vec<_>>()
+        let mut inputs =
+            Vec::from_iter(kernel.signature().0.iter().map(|&len| random(&device, len)));
+        if let Kernel::CrossEntropy { .. } = kernel {
+            // A label that is no class would skip the work.
+            inputs[1] = inputs[1].map(Map::Floor).unwrap();
+        }
+        inputs
     });
     let mut group = criterion.benchmark_group(family);
     group.throughput(Throughput::Elements(elements as u64)).bench_function(name, |bencher| {
@@ -65,6 +71,7 @@ fn batch_norm(criterion: &mut Criterion) {
 fn convolutions(criterion: &mut Criterion) {
     let conv =
         |inputs, outputs, window| Conv { samples: BATCH, inputs, outputs, groups: 1, window };
+    let row = Window { input: [1, 128], ..Window::POINT };
     for (name, conv) in [
         ("stem", conv(3, 64, square(128, 7, 2))),
         ("64x32x32", conv(64, 64, square(32, 3, 1))),
@@ -75,6 +82,8 @@ fn convolutions(criterion: &mut Criterion) {
         ("shortcut", conv(64, 128, square(32, 1, 2))),
         ("narrow", conv(8, 8, square(32, 3, 1))),
         ("depthwise", Conv { groups: 96, ..conv(96, 96, square(32, 5, 1)) }),
+        ("pointwise", conv(24, 144, square(32, 1, 1))),
+        ("attention", Conv { samples: 1, groups: 32, ..conv(32 * 64, 32 * 128, row) }),
         ("linear", Conv { samples: 1024, ..conv(1024, 1024, Window::POINT) }),
     ] {
         let operations = 2 * conv.output().elements() * conv.fan_in();
@@ -100,6 +109,7 @@ fn others(criterion: &mut Criterion) {
     for (name, kernel) in [
         ("relu", Kernel::Map { map: Map::Relu, len }),
         ("silu", Kernel::Map { map: Map::Silu, len }),
+        ("gelu", Kernel::Map { map: Map::Gelu, len }),
         ("add", Kernel::Map { map: Map::Add, len }),
         ("to_f16", Kernel::Map { map: Map::Round(Precision::F16), len }),
         ("to_bf16", Kernel::Map { map: Map::Round(Precision::BF16), len }),
@@ -108,6 +118,15 @@ fn others(criterion: &mut Criterion) {
             "adam",
             update(Method::Adam { gain1, beta2, gain2, correction: 1.0, eps, amsgrad: false }),
         ),
+        (
+            "broadcast",
+            Kernel::Broadcast { map: Map::Add, a: vec![len / 256, 256], b: vec![1, 256] },
+        ),
+        (
+            "transpose",
+            Kernel::Copy { shape: vec![256, len / 256], strides: vec![1, 256], offset: 0, len },
+        ),
+        ("softmax", Kernel::Softmax { rows: len / 128, size: 128, empty_rows_zero: true }),
         ("sum", Kernel::Sum(planes)),
         ("moments", Kernel::Moments(planes)),
         ("max_pool", Kernel::MaxPool(pool)),

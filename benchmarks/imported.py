@@ -1,0 +1,121 @@
+#!/usr/bin/env python3
+"""Imports four ordinary models, and times a training step of each beside PyTorch's eager loop.
+
+Needs what compare.py needs, and torchvision and transformers beside PyTorch.
+"""
+
+import argparse
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from compare import Comparison, ms, processor, table, times
+from contenders import HERE, PYTHON, Replicheck, torch_worker
+
+SCENARIO = """snapshot = false
+
+[model]
+graph = "model.json"
+weights = "weights.safetensors"
+
+[data]
+file = "batch.safetensors"
+
+[training]
+gpus = 1
+loss = "{loss}"
+optimizer = {optimizer}
+sync_batch_norm = true
+loss_weighting = "samples"
+
+[[sequence]]
+do = "train"
+steps = 1
+"""
+SGD = '{ type = "sgd", lr = 0.01, momentum = 0.9 }'
+ADAMW = '{ type = "adamw", lr = 1e-4, weight_decay = 0.01 }'
+
+
+@dataclass(frozen=True)
+class Model:
+    """One of imported_models.py."""
+
+    name: str
+    loss: str
+    optimizer: str
+    # Steps in a round.
+    steps: int
+    # Whether PyTorch is timed with channels last too.
+    convolutional: bool = False
+
+
+MODELS = [
+    Model("resnet18", "cross_entropy", SGD, 6, convolutional=True),
+    Model("mobilenet_v2", "cross_entropy", SGD, 10, convolutional=True),
+    Model("vit", "cross_entropy", ADAMW, 16),
+    Model("gpt2", "model", ADAMW, 10),
+]
+
+
+def imported(ours: Replicheck, model: Model, folder: Path) -> Path:
+    """Imports a model, and gives its scenario."""
+    models = HERE / "imported_models.py"
+    command = [ours.binary, "import", f"{models}:{model.name}", "--to", str(folder)]
+    subprocess.run([*command, "--python", PYTHON], stdout=subprocess.DEVNULL, check=True)
+    if model.loss == "cross_entropy":
+        subprocess.run([PYTHON, models, folder / "batch.safetensors"], check=True)
+    path = folder / f"{model.name}.toml"
+    path.write_text(SCENARIO.format(loss=model.loss, optimizer=model.optimizer), encoding="utf-8")
+    return path
+
+
+def rows(comparison: Comparison, model: Model, path: Path) -> tuple[list[str], list[str]]:
+    """The model's row against PyTorch, and that of its replicas."""
+    one, eight = (comparison.steps(path, model.steps, gpus=gpus) for gpus in [1, 8])
+    layouts = [False, True] if model.convolutional else [False]
+    with ExitStack() as stack:
+        workers = [stack.enter_context(torch_worker(comparison.threads)) for _ in layouts]
+        idle = workers[0].peak_mib()
+        timers = [
+            partial(worker.ask, "train", str(path), last, model.steps)
+            for worker, last in zip(workers, layouts, strict=True)
+        ]
+        theirs = comparison.in_turn(one.measure, eight.measure, *timers)[2:]
+        peaks = [f"{one.peak_mib:.0f} MiB", f"{workers[0].peak_mib():.0f} MiB ({idle:.0f} idle)"]
+    missing = [""] * (2 - len(theirs))
+    ratios = [times(seconds / one.seconds) for seconds in theirs]
+    return (
+        [model.name, ms(one.seconds), *map(ms, theirs), *missing, *ratios, *missing, *peaks],
+        [model.name, ms(one.seconds), ms(eight.seconds), times(eight.seconds / one.seconds)],
+    )
+
+
+def main() -> None:
+    names = [model.name for model in MODELS]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--profile", default="release", help="the Cargo profile to build")
+    options = parser.parse_args()
+    if min(options.threads, options.rounds) < 1:
+        parser.error("--threads and --rounds must be at least 1")
+    with torch_worker(options.threads) as torch:
+        print(f"{processor()}, {options.threads} threads, PyTorch {torch.version}\n", flush=True)
+    ours = Replicheck(options.profile, options.threads)
+    comparison, results = Comparison(ours, options.threads, options.rounds), []
+    for model in (model for model in MODELS if model.name in options.only):
+        with tempfile.TemporaryDirectory() as folder:
+            results.append(rows(comparison, model, imported(ours, model, Path(folder))))
+    steps, replicas = zip(*results, strict=True)
+    heads = ["replicheck", "PyTorch", "Channels last"]
+    ratios = ["Speed against PyTorch", "Against channels last"]
+    table(["One step", *heads, *ratios, "Our peak", "PyTorch's peak"], *steps)
+    table(["One step with SyncBatchNorm", "1 replica", "8 replicas", "Time"], *replicas)
+
+
+if __name__ == "__main__":
+    main()
