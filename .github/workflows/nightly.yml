@@ -48,7 +48,7 @@ jobs:
           name: reports-${{ matrix.shard }}
           path: reports
 
-  # The `resume` cases that .ci/run leaves out, on the newest releases of their packages.
+  # The `resume` and `import` cases that .ci/run leaves out, on the newest releases of their packages.
   trainers:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
@@ -59,7 +59,7 @@ jobs:
           python-version: "3.13"
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
       - run: pip install --quiet torch numpy lightning 'transformers[torch]' accelerate peft deepspeed
-      - run: TORCH_PYTHON=$(command -v python) cargo test --locked --test resume -- --ignored
+      - run: TORCH_PYTHON=$(command -v python) cargo test --locked --test resume --test import -- --ignored
 
   # The probe runs in the user's Python. Its own tests run on an old and a middle version too.
   versions:

@@ -7,6 +7,8 @@
 //! - [`check`] audits a training command, and [`resume`] asks only whether it resumes exactly.
 //!   [`compare()`] holds its runs with different settings against each other.
 //!
+//! [`import`] turns a PyTorch module into a scenario.
+//!
 //! A check that fails is a report that has not passed. An [`Error`] means that no verdict was
 //! reached. The library prints nothing and never exits.
 
@@ -18,6 +20,7 @@ pub mod diagnose;
 mod engine;
 pub mod files;
 mod finding;
+pub mod import;
 mod model;
 pub mod report;
 pub mod resume;

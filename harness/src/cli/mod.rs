@@ -5,6 +5,7 @@ mod doctor;
 mod engine;
 mod explain;
 mod files;
+mod import;
 mod interrupt;
 mod join;
 mod output;
@@ -40,6 +41,8 @@ enum Command {
     #[command(flatten)]
     Scenario(scenario::Command),
     #[command(flatten)]
+    Import(import::Command),
+    #[command(flatten)]
     Files(files::Command),
     #[command(flatten)]
     Script(script::Command),
@@ -56,6 +59,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Scenario(command) => command.run(),
+        Command::Import(command) => command.run(),
         Command::Files(command) => command.run(),
         Command::Script(command) => command.run(),
         Command::Join(command) => command.run(),

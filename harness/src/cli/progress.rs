@@ -17,7 +17,15 @@ impl Bar {
     }
 
     pub fn runs() -> Self {
-        let bar = Self::counting("{pos}/{len} runs, {elapsed}: {msg}");
+        Self::ticking("{pos}/{len} runs, {elapsed}: {msg}")
+    }
+
+    pub fn stages() -> Self {
+        Self::ticking("{elapsed}: {msg}")
+    }
+
+    fn ticking(count: &str) -> Self {
+        let bar = Self::counting(count);
         bar.0.enable_steady_tick(Duration::from_secs(1));
         bar
     }

@@ -55,6 +55,20 @@ pub const GRADIENT_JUMP: f64 = 5e-3;
 /// Adam's `1 - β₂` is off by 6e-5 of itself in `f32`.
 pub const UPDATE: f64 = 3.0 * RTOL;
 
+/// What the engine may differ by from an imported module in float64, for a tensor whose largest
+/// magnitude is `scale`. `rounding` is what the module itself differs by in float32. That is one
+/// draw of an error, and PyTorch adds up some statistics in float64, so it gets a wide margin.
+pub fn imported_engine(scale: f64, largest_gradient: Option<f64>, rounding: f64) -> f64 {
+    RTOL * scale
+        + largest_gradient.map_or(FRAMEWORK_ATOL, |all| ZERO_GRADIENT * all)
+        + 16.0 * rounding
+}
+
+/// The same for the imported graph in float64. Only its constants were computed in float32.
+pub fn imported_graph(scale: f64, largest_gradient: Option<f64>, rounding: f64) -> f64 {
+    imported_engine(scale, largest_gradient, 0.0) / 100.0 + rounding
+}
+
 /// Up to this size, the square of a gradient can underflow in `f32`. Adam multiplies the square by
 /// 1 - β₂, a GPU may flush results below 1e-38 to zero, and the rest is a margin.
 pub const MAX_WITHOUT_SQUARE: f64 = 1e-15;

@@ -21,6 +21,10 @@ pub(crate) struct Hardware {
 }
 
 impl Hardware {
+    pub fn cpu() -> Self {
+        Self::new(&[])
+    }
+
     /// The CPU, if there are no `gpus`.
     fn new(gpus: &[(usize, Device)]) -> Self {
         if gpus.is_empty() {

@@ -16,7 +16,8 @@ pub mod strategy;
 pub use choice::Engines;
 pub use cross_check::{CrossCheck, Divergence, FrameworkInfo, StepErrors, TensorError};
 pub use feed::Feed;
-pub use framework::{BatchNormRules, Framework, rounding};
+pub use framework::{BatchNormRules, Framework, perturbed, rounding};
+pub use native::run_with_draws;
 pub use options::{Against, EngineOptions};
 pub use replicas::{Replicas, Spread};
 

@@ -1,5 +1,14 @@
 //! The supported frameworks.
 
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::process::{Tree, WaitResult};
+use crate::{Error, Result};
+
+/// The exit status of the embedded Python if the framework is not installed.
+const NOT_INSTALLED: i32 = 78;
+
 /// A training framework that can carry out scenarios.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -25,6 +34,33 @@ impl Framework {
             Self::Torch => "torch",
             Self::Mxnet => "mxnet==1.9.1 'numpy<1.24'",
         }
+    }
+
+    /// Starts an interpreter that should have it.
+    pub(crate) fn spawn(self, command: Command) -> Result<Tree> {
+        Tree::spawn(command).map_err(|error| {
+            error.reworded(|message| {
+                format!(
+                    "{message}. Give `--python` an interpreter on which `pip install {}` has been run",
+                    self.requirements()
+                )
+            })
+        })
+    }
+
+    /// The error to give if `ending` says that `python` lacks it.
+    pub(crate) fn not_installed(self, python: &Path, ending: WaitResult) -> Option<Error> {
+        let is_missing =
+            matches!(ending, WaitResult::Exited(status) if status.code() == Some(NOT_INSTALLED));
+        let python = python.to_string_lossy();
+        is_missing.then(|| {
+            Error::unavailable(format!(
+                "`{python}` has no {}. Name an interpreter that has it with `--python`, or install it:\n  {} -m pip install {}",
+                self.name(),
+                shlex::try_quote(&python).unwrap_or_default(),
+                self.requirements()
+            ))
+        })
     }
 
     pub(crate) fn batch_norm(self) -> BatchNormRules {

@@ -21,4 +21,5 @@ pub use against::Paired;
 pub use host::Host;
 pub use kind::{BatchNormRules, Framework};
 pub use limits::rounding;
+pub use relu_flip::perturbed;
 pub use remote::Remote;

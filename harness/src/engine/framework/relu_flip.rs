@@ -38,7 +38,7 @@ pub fn explains(
 }
 
 /// Changes each element at random, by a relative amount of up to 2, 4, 8 or 16 times `f32`'s epsilon.
-fn perturbed(name: &str, array: &Array, attempt: usize) -> Result<Array> {
+pub fn perturbed(name: &str, array: &Array, attempt: usize) -> Result<Array> {
     let (mut stream, amount) =
         (Key::new(0, name, &[]).stream(attempt), f32::EPSILON * (2 << (attempt % 4)) as f32);
     let mut values = array.to_f32()?;

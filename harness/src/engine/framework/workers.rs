@@ -19,8 +19,6 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long processes have to exit and print an error, after they close the connection.
 const EXIT_GRACE: Duration = Duration::from_secs(5);
-/// The worker's exit status if the framework is not installed.
-const NOT_INSTALLED: i32 = 78;
 
 pub struct Workers {
     /// How many processes there are, on all machines.
@@ -50,14 +48,7 @@ impl Workers {
         if options.device == DeviceChoice::Cpu {
             command.env("CUDA_VISIBLE_DEVICES", "");
         }
-        let mut tree = Tree::spawn(command).map_err(|error| {
-            error.reworded(|message| {
-                format!(
-                    "{message}. Give `--python` an interpreter on which `pip install {}` has been run",
-                    framework.requirements()
-                )
-            })
-        })?;
+        let mut tree = framework.spawn(command)?;
         let mut accepted = None;
         let ending = tree.wait(Some(timeout), || {
             accepted = listener.accept().ok();
@@ -73,15 +64,9 @@ impl Workers {
                 has_failed: false,
                 _scratch: scratch,
             }),
-            (_, WaitResult::Exited(status)) if status.code() == Some(NOT_INSTALLED) => {
-                let python = python.to_string_lossy();
-                Err(Error::unavailable(format!(
-                    "`{python}` has no {name}. Name an interpreter that has it with `--python`, or install it:\n  {} -m pip install {}",
-                    shlex::try_quote(&python).unwrap_or_default(),
-                    framework.requirements()
-                )))
-            }
-            _ => Err(tree.failure(format!("the {name} worker {ending} while starting"))),
+            _ => Err(framework.not_installed(python, ending).unwrap_or_else(|| {
+                tree.failure(format!("the {name} worker {ending} while starting"))
+            })),
         }
     }
 

@@ -111,7 +111,9 @@ impl Native<'_> {
                 statistics_move_in_backward: false,
                 pytorch_sync_gradient: false,
                 draw: &|number, draw, width| {
-                    draw_in_evaluation(self.plan.seed, chunk, number, draw, width)
+                    self.given_draw(number, chunk, width).unwrap_or_else(|| {
+                        draw_in_evaluation(self.plan.seed, chunk, number, draw, width)
+                    })
                 },
                 constant: &|array| self.constant(array),
             };

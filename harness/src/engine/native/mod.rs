@@ -27,6 +27,20 @@ pub struct Native<'a> {
     /// None where evaluation uses the training data.
     evaluation: Option<Samples<'a>>,
     constants: transfer::Constants,
+    /// The values of each draw for all the data's samples, where they do not come from the seed.
+    given_draws: Option<&'a [Vec<f32>]>,
+}
+
+/// Runs one call on the CPU with given random numbers, so that another program can have the same.
+pub fn run_with_draws(
+    plan: &Plan,
+    job: &Job,
+    replicas: &mut Replicas,
+    call: &Call,
+    draws: &[Vec<f32>],
+) -> Result<()> {
+    let engine = Native::new(plan, &Hardware::cpu(), false);
+    Native { given_draws: Some(draws), ..engine }.run(job, replicas, call, None)
 }
 
 impl<'a> Native<'a> {
@@ -36,7 +50,13 @@ impl<'a> Native<'a> {
         let hardware =
             divergences.as_ref().map_or_else(|| hardware.clone(), |log| hardware.checked(log));
         let (training, constants) = (Samples::new(&plan.data), transfer::Constants::default());
-        Self { plan, hardware, divergences, training, evaluation, constants }
+        Self { plan, hardware, divergences, training, evaluation, constants, given_draws: None }
+    }
+
+    fn given_draw(&self, number: usize, samples: &[u32], width: usize) -> Option<Vec<f32>> {
+        let values = &self.given_draws?[number];
+        let rows = samples.iter().map(|&sample| &values[sample as usize * width..][..width]);
+        Some(rows.flatten().copied().collect())
     }
 
     fn constant(&self, array: &Array) -> Result<Tensor> {

@@ -81,7 +81,10 @@ impl Native<'_> {
             unbiased_variance: job.unbiased_variance(),
             statistics_move_in_backward: job.batch_norm_rules().updates_in_backward,
             pytorch_sync_gradient: job.pytorch_sync_gradient(),
-            draw: &|number, draw, width| feed.draw(number, draw, width),
+            draw: &|number, draw, width| {
+                self.given_draw(number, &feed.samples, width)
+                    .unwrap_or_else(|| feed.draw(number, draw, width))
+            },
             constant: &|array| self.constant(array),
         };
         let (devices, statistics_group) = (&self.hardware.devices, job.statistics_group);

@@ -61,7 +61,7 @@ impl Data {
             DataKeys { samples: None, file: Some(file), x: None, y: None } => {
                 let tensors = from_file(model, source, file).within("file")?;
                 let inputs = model.inputs.iter().map(|input| tensors[input.name.as_str()].clone());
-                (inputs.collect(), tensors.get("y").cloned(), tensors, ["file"; 2])
+                (inputs.collect(), tensors.get(targets_name(model)).cloned(), tensors, ["file"; 2])
             }
             DataKeys { samples: None, file: None, x: Some(x), y } => (
                 only_input("x", false).and_then(|_| Ok(vec![inline(x).within("x")?]))?,
@@ -221,8 +221,14 @@ fn from_file(model: &Model, source: &ScenarioText, file: &str) -> Checked<Tensor
         })?;
         tensors.insert(name.as_str().into(), array.clone());
     }
-    tensors.extend(found.get("y").map(|y| ("y".into(), y.clone())));
+    let targets = targets_name(model);
+    tensors.extend(found.get(targets).map(|y| (targets.into(), y.clone())));
     Ok(tensors)
+}
+
+/// A conditional model often has an argument `y`.
+fn targets_name(model: &Model) -> &'static str {
+    if model.inputs.iter().any(|input| input.name == "y") { "target" } else { "y" }
 }
 
 fn labels(

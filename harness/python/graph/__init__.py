@@ -1,0 +1,1 @@
+"""The graph file of docs/graph.md, in PyTorch."""
