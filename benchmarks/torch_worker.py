@@ -11,10 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import imported_models
 import torch
 from torch import nn
-
-import imported_models
 
 Keys = dict[str, Any]
 OPTIMIZERS: Keys = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}
