@@ -203,12 +203,12 @@ def processor() -> str:
     return model[1] if model else platform.machine()
 
 
-def main() -> None:
-    parts = ["limits", "kernels", "step", "sync", "replicas", "scaling", "bundled"]
-    parser = argparse.ArgumentParser(description=__doc__)
+def from_options(about: str, parts: list[str], rounds: int) -> tuple[Comparison, list[str]]:
+    """Reads the command line, prints the machine and builds. Also gives the parts to run."""
+    parser = argparse.ArgumentParser(description=about)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=rounds)
     parser.add_argument("--profile", default="release", help="the Cargo profile to build")
     options = parser.parse_args()
     if min(options.threads, options.rounds) < 1:
@@ -216,8 +216,14 @@ def main() -> None:
     with torch_worker(options.threads) as torch:
         print(f"{processor()}, {options.threads} threads, PyTorch {torch.version}\n", flush=True)
     ours = Replicheck(options.profile, options.threads)
-    for part in options.only:
-        getattr(Comparison(ours, options.threads, options.rounds), part)()
+    return Comparison(ours, options.threads, options.rounds), options.only
+
+
+def main() -> None:
+    parts = ["limits", "kernels", "step", "sync", "replicas", "scaling", "bundled"]
+    comparison, chosen = from_options(__doc__, parts, rounds=5)
+    for part in chosen:
+        getattr(comparison, part)()
 
 
 if __name__ == "__main__":

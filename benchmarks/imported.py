@@ -4,7 +4,6 @@
 Needs what compare.py needs, and torchvision and transformers beside PyTorch.
 """
 
-import argparse
 import subprocess
 import tempfile
 from contextlib import ExitStack
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from compare import Comparison, ms, processor, table, times
+from compare import Comparison, from_options, ms, table, times
 from contenders import HERE, PYTHON, Replicheck, torch_worker
 
 SCENARIO = """snapshot = false
@@ -94,22 +93,11 @@ def rows(comparison: Comparison, model: Model, path: Path) -> tuple[list[str], l
 
 
 def main() -> None:
-    names = [model.name for model in MODELS]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--profile", default="release", help="the Cargo profile to build")
-    options = parser.parse_args()
-    if min(options.threads, options.rounds) < 1:
-        parser.error("--threads and --rounds must be at least 1")
-    with torch_worker(options.threads) as torch:
-        print(f"{processor()}, {options.threads} threads, PyTorch {torch.version}\n", flush=True)
-    ours = Replicheck(options.profile, options.threads)
-    comparison, results = Comparison(ours, options.threads, options.rounds), []
-    for model in (model for model in MODELS if model.name in options.only):
+    comparison, chosen = from_options(__doc__, [model.name for model in MODELS], rounds=3)
+    results = []
+    for model in (model for model in MODELS if model.name in chosen):
         with tempfile.TemporaryDirectory() as folder:
-            results.append(rows(comparison, model, imported(ours, model, Path(folder))))
+            results.append(rows(comparison, model, imported(comparison.ours, model, Path(folder))))
     steps, replicas = zip(*results, strict=True)
     heads = ["replicheck", "PyTorch", "Channels last"]
     ratios = ["Speed against PyTorch", "Against channels last"]
