@@ -176,4 +176,6 @@ class Subject:
         finally:
             for module, name, buffer, value in kept:
                 buffer.data = value
-                module._buffers[name] = buffer
+                # One that is not saved may be a cache that has grown, and is left so.
+                if name not in module._non_persistent_buffers_set:
+                    module._buffers[name] = buffer

@@ -29,17 +29,23 @@ def refuse_untraced(subject: Subject) -> None:
             raise Refusal(f"`{name}` has a hook on its gradient, which a graph cannot hold")
     for training in (True, False):
         subject.module.train(training)
-        with subject.keeping_buffers():
-            # The first call may fill caches.
-            watched_call(subject)
-            before, generators = python_state(subject.module), generator_states()
-            watched_call(subject)
+        # The first call may fill caches.
+        first = watched_call(subject)
+        before, generators = python_state(subject.module), generator_states()
+        second = watched_call(subject)
         if generator_states() != generators:
             raise Refusal("it draws from Python's or NumPy's generator. Use PyTorch's")
         for (name, key), value in python_state(subject.module).items():
             if before.get((name, key)) != value:
                 reason = f"its attribute `{key}` changes with each call. Make it a buffer"
                 raise Refusal(reason, module=name)
+        # The check would take such a difference for the module's rounding.
+        for key, value in first.items():
+            if key not in second or not value.nan_to_num().equal(second[key].nan_to_num()):
+                raise Refusal(
+                    f"two calls with the same batch, buffers and seed give a different {key}, "
+                    "so it keeps some state outside its `state_dict()`"
+                )
 
 
 def python_state(root: nn.Module) -> dict[tuple[str, str], str]:
@@ -63,9 +69,10 @@ class NoHooks(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
-def watched_call(subject: Subject) -> None:
+def watched_call(subject: Subject) -> dict[str, Tensor]:
+    torch.manual_seed(0)
     try:
-        with NoHooks(), owners(subject.module) as owner_of:
+        with subject.keeping_buffers(), NoHooks(), owners(subject.module) as owner_of:
             results = subject.call(subject.batch(3))
     except Refusal as refusal:
         raise from_error(refusal.reason, refusal, subject.module) from None
@@ -82,6 +89,7 @@ def watched_call(subject: Subject) -> None:
             line = code and f"{code.co_filename}:{code.co_firstlineno}"
             reason = "it has a backward of its own, which a graph cannot hold"
             raise Refusal(reason, function.__qualname__, name, line)
+    return {key: value.detach() for key, value in results.items()}
 
 
 @contextlib.contextmanager

@@ -38,7 +38,8 @@ fn main() {
             refused(python, "mixup", &["operator: aten.flip", "module: 1", "models.py:"]);
         }),
         with_python("the check finds what tracing does not", |python| {
-            refused(python, "python_list", &["differ in the output", "call 1"]);
+            refused(python, "behind_autograd", &["traced graph", "the gradient of `1.linear"]);
+            refused(python, "large_integers", &["the engine and the module differ in the output"]);
             refused(python, "branch_on_one", &["differ in the output", "with 1 sample"]);
         }),
         with_python("test_importer.py", |python| {

@@ -95,6 +95,14 @@ def remember(module, x):
     return x * len(module.seen)
 
 
+def write_behind_autograd(_, x):
+    y = x.clone()
+    y.data.mul_(2)
+    return x + y
+
+
+behind_autograd = around(write_behind_autograd)
+large_integers = around(lambda _, x: x * (((x > 0).long() + 2**24) % 2))
 contrastive = around(lambda _, x: (x @ x.T).logsumexp(1))
 mixup = around(lambda _, x: x + x.flip(0))
 softmax_over_batch = around(lambda _, x: x.softmax(0))

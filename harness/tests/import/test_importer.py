@@ -27,6 +27,7 @@ REFUSED = {
     "custom_backward": ("backward of its own", "Reverse", "1", "@staticmethod"),
     "gradient_hook": ("hook on a gradient", "register_hook", "1", "x.register_hook"),
     "python_counter": ("`calls` changes with each call", None, "1", None),
+    "python_list": ("give a different output", None, None, None),
     "python_random": ("Python's or NumPy's generator", None, None, None),
     "one_sample_kept": ("mixes the samples", "aten.select", "1"),
     "unsaved_state": ("`1.unsaved`, which is not in the `state_dict()`", None, "1", None),
