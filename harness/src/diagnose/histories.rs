@@ -20,8 +20,10 @@ pub(super) fn explain(
     criteria: &Criteria,
 ) -> Result<()> {
     let differences = finding.tensors.clone();
-    let same_rate =
-        pairing.compare_names(|name| &**name == names::RATE, criteria, &())?.differences.is_empty();
+    let same_rate = pairing
+        .compare_names(|name| names::is_scheduled(name), criteria, &())?
+        .differences
+        .is_empty();
     let mut attribution =
         attribution::attribute(replay, ends, same_rate, labels, &differences, criteria)?;
     attribution.causes.sort_by_key(|origin| origin.first.step);

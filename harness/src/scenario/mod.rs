@@ -10,7 +10,9 @@ pub mod snapshot;
 mod text;
 mod variants;
 
-pub use plan::{Data, Job, Origin, Plan, PlannedEntry, PlannedKind, check_version};
+pub use plan::{
+    Data, Hyperparameters, Job, Origin, Plan, PlannedEntry, PlannedKind, check_version,
+};
 pub use schema::{generator as schema_generator, schema};
 pub use text::{ScenarioText, read as read_keys};
 pub use variants::{Combination, SCRIPT_TOP_LEVEL, Setting, combinations, has_script};

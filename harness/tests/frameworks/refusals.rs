@@ -16,7 +16,7 @@ pub fn trials() -> Vec<Trial> {
 
 fn settings() {
     let gluon = "strategy=\"gluon\"";
-    let cases: [(_, &[&str], _); 9] = [
+    let cases: [(_, &[&str], _); 11] = [
         ("torch", &[gluon], "`strategy`"),
         ("torch", &["running_variance=\"biased\""], "`running_variance`"),
         ("torch", &["frozen=[\"*\"]"], "no parameter to train"),
@@ -26,6 +26,8 @@ fn settings() {
         ("mxnet", &[gluon, "ema={}"], "`ema`"),
         ("mxnet", &[gluon, "grad_scaler={}"], "`grad_scaler`"),
         ("mxnet", &[gluon, "optimizer={type=\"rmsprop\"}"], "`rmsprop`"),
+        ("mxnet", &[gluon, "optimizer.param_groups=[{params=\"*\"}]"], "`param_groups`"),
+        ("mxnet", &[gluon, "scheduler={type=\"one_cycle\",total_steps=9}"], "`cycle_momentum`"),
     ];
     for (index, (engine, settings, name)) in cases.into_iter().enumerate() {
         let mut command = scenario("torch/small.toml");

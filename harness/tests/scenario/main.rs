@@ -13,6 +13,7 @@ mod mishaps;
 mod promises;
 mod released;
 mod safeguards;
+mod schedules;
 mod scripts;
 mod snapshots;
 mod support;

@@ -40,7 +40,7 @@ pub fn settings() -> impl Strategy<Value = String> {
             "'sgd', momentum = 0.9, nesterov = true",
             "'rmsprop', centered = true",
             "'adam', amsgrad = true",
-            "'adamw'",
+            "'adamw', param_groups = [{ params = '*', lr = 0.1, weight_decay = 0 }]",
             "'adamax', weight_decay = 0.1",
         ][..],
     );
@@ -52,7 +52,7 @@ pub fn settings() -> impl Strategy<Value = String> {
         "ema = { decay = 0.5 }",
         "grad_scaler = { growth_interval = 1 }",
         "loss = 'mse'",
-        "scheduler = { type = 'cosine', t_max = 2 }",
+        "scheduler = { type = 'one_cycle', total_steps = 9 }",
     ];
     (optimizer, proptest::sample::subsequence(extras.to_vec(), 0..=5)).prop_map(
         |(optimizer, extras)| {

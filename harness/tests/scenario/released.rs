@@ -18,3 +18,10 @@ fn a_scenario_a_snapshot_and_a_checkpoint_of_format_1() {
         );
     }
 }
+
+#[test]
+fn parameter_groups_and_their_schedules() {
+    let folder = Folder::new();
+    folder.copy("harness/tests/scenario/released/schedules", "schedules");
+    folder.run("scenario schedules").passes();
+}

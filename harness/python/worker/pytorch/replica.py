@@ -7,6 +7,7 @@ from torch import Tensor, distributed
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from worker.pytorch.layers import Builder, Net
+from worker.pytorch.schedule import Schedule
 from worker.pytorch.tensors import DTYPES, tensor
 from worker.wire import Array, Message
 
@@ -29,18 +30,19 @@ class Replica:
             held[name].requires_grad_(False)
 
         kind, keys = settings["optimizer"]
-        self.optimizer = getattr(torch.optim, kind)(self.parameters.values(), **keys)
-        self.scheduler = self.average = None
-        if settings["scheduler"]:
-            kind, keys = settings["scheduler"]
-            self.scheduler = getattr(torch.optim.lr_scheduler, kind)(self.optimizer, **keys)
+        groups = [
+            {**group, "params": [held[name] for name in group["params"]]}
+            for group in settings["groups"]
+        ]
+        self.optimizer = getattr(torch.optim, kind)(groups, **keys)
+        self.schedule = Schedule(self.optimizer, settings)
+        self.average = None
         scaling = settings["grad_scaler"]
         self.scaler = torch.amp.GradScaler(device.type, enabled=bool(scaling), **(scaling or {}))
         if settings["ema"] is not None:
             # It copies the model that it is given, and a process group cannot be copied.
             plain = Net(Builder(layers, autocast, None)).to(device)
             self.average = AveragedModel(plain, multi_avg_fn=get_ema_multi_avg_fn(settings["ema"]))
-        self.steps = 0
 
     def modules(self) -> dict[str, Tensor]:
         """The live tensors of the model and of its average."""
@@ -57,7 +59,6 @@ class Replica:
     def restore_training(self, state: dict[str, Array]) -> None:
         self.optimizer.zero_grad()
         saved = self.optimizer.state_dict()
-        saved["param_groups"][0]["lr"] = tensor(state["scheduler.lr"]).item()
         saved["state"] = {}
         for place, (name, parameter) in enumerate(self.parameters.items()):
             keys = {slot: f"optimizer.{name}.{slot}" for slot in self.settings["slots"]}
@@ -67,11 +68,7 @@ class Replica:
                 zeros = {s: torch.zeros(() if s == "step" else parameter.shape) for s in keys}
                 saved["state"][place] = {**zeros, **found}
         self.optimizer.load_state_dict(saved)
-        self.steps = tensor(state["scheduler.last_epoch"]).item()
-        if self.scheduler is not None:
-            self.scheduler.load_state_dict(
-                {**self.scheduler.state_dict(), "last_epoch": self.steps}
-            )
+        self.schedule.restore(state)
         if self.scaler.is_enabled():
             scale, tracker = (
                 tensor(state[f"scaler.{k}"]).item() for k in ("scale", "growth_tracker")
@@ -94,19 +91,13 @@ class Replica:
             trained[name].grad.copy_(tensor(gradient))
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        if self.scheduler is not None:
-            self.scheduler.step()
+        schedule = self.schedule.step()
         if self.average is not None:
             self.average.update_parameters(self.net)
-        return {**self._training_state(), **gradients}
+        return {**schedule, **self._training_state(), **gradients}
 
     def _training_state(self) -> dict[str, Tensor]:
-        rate = self.optimizer.param_groups[0]["lr"]
-        steps = self.steps + 1 if self.scheduler is None else self.scheduler.last_epoch
-        state = {
-            "scheduler.lr": torch.tensor(rate, dtype=torch.float64),
-            "scheduler.last_epoch": torch.tensor(steps),
-        }
+        state = {}
         for name, parameter in self.parameters.items():
             kept = self.optimizer.state.get(parameter, {}).items()
             state.update({f"optimizer.{name}.{slot}": v for slot, v in kept if v is not None})

@@ -29,18 +29,29 @@ pub fn as_job(contents: &Contents) -> Result<Tensors> {
             contents::insert(&mut job, join(part, &normalize(rest, RENAMINGS)).into(), array);
         }
     }
+    let leaf = |part, key: &str| {
+        let found = contents.leaves.get(join(parts.path(part)?, key).as_str());
+        found.filter(|leaf| leaf.shape().is_empty())
+    };
+    for group in 0.. {
+        let own = if group == 0 { "lr".into() } else { format!("lr.{group}") };
+        let found = leaf(Optimizer, &format!("param_groups.{group}.lr"))
+            .or_else(|| leaf(Scheduler, &own))
+            .or_else(|| leaf(Scheduler, &format!("_last_lr.{group}")));
+        let Some(rate) = found else { break };
+        job.insert(names::rate(group).into(), rate.cast(DType::F64)?);
+    }
+    let cycled = leaf(Optimizer, "param_groups.0.max_momentum").is_some();
+    let momentum = ["param_groups.0.betas.0", "param_groups.0.momentum"];
     for (name, dtype, part, keys) in [
-        (names::RATE, DType::F64, Optimizer, &["param_groups.0.lr"][..]),
-        (names::RATE, DType::F64, Scheduler, &["lr", "_last_lr.0"]),
+        (names::MOMENTUM, DType::F64, Optimizer, if cycled { &momentum[..] } else { &[] }),
+        (names::MOMENTUM, DType::F64, Scheduler, &["momentum"]),
         (names::SCHEDULED, DType::I64, Scheduler, &["last_epoch"]),
         (names::SCALE, DType::F32, Scaler, &["scale"]),
         (names::GROWTH, DType::I64, Scaler, &["_growth_tracker", "growth_tracker"]),
     ] {
-        let found =
-            keys.iter().find_map(|key| contents.leaves.get(join(parts.path(part)?, key).as_str()));
-        if let Some(number) =
-            found.filter(|leaf| leaf.shape().is_empty() && !job.contains_key(name))
-        {
+        let found = keys.iter().find_map(|key| leaf(part, key));
+        if let Some(number) = found.filter(|_| !job.contains_key(name)) {
             job.insert(name.into(), number.cast(dtype)?);
         }
     }

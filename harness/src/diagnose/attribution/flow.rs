@@ -22,6 +22,8 @@ pub struct Flow {
     pub inactive: BTreeSet<Component>,
     /// The current pass is known not to read the running statistics.
     pub statistics_unread: bool,
+    /// The schedule sets the optimizer's momentum, and so can change the optimizer's state.
+    pub momentum_is_scheduled: bool,
 }
 
 impl Flow {
@@ -63,7 +65,10 @@ impl Flow {
             if origins.is_empty() {
                 let read = |input: &&Component| **input != Statistics || !self.statistics_unread;
                 let inputs = certain.iter().chain(possible.iter().filter(read));
-                origins = inputs.flat_map(|&input| next.origins(input)).collect();
+                let by_momentum =
+                    (part == Optimizer && self.momentum_is_scheduled).then_some(&Scheduler);
+                origins =
+                    inputs.chain(by_momentum).flat_map(|&input| next.origins(input)).collect();
             }
             if origins.is_empty() {
                 next.blame.remove(&part);

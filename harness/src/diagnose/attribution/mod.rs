@@ -196,7 +196,7 @@ impl Walk<'_> {
         let Some(tensor) = tensor else { return };
         let first =
             First::at(tensor).in_moment(&self.replay.moments[moment], self.replay.event(moment));
-        if claim.tensors.iter().any(|tensor| &*tensor.name == names::RATE) {
+        if claim.tensors.iter().any(|tensor| names::is_scheduled(&tensor.name)) {
             self.flow.inactive.remove(&Component::Scheduler);
         }
         for tensor in &claim.tensors {

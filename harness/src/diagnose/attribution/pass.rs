@@ -11,8 +11,8 @@ use crate::diagnose::case::{Case, Claim, Occasion, owner};
 use crate::diagnose::passes::Passes;
 use crate::finding::Cause;
 use crate::state::Component::{self, *};
-use crate::state::Name;
 use crate::state::history::Event;
+use crate::state::{Name, names};
 
 impl Walk<'_> {
     /// Carries the blame through a pass. `outputs` are the outputs that differ after it, if known.
@@ -88,6 +88,7 @@ impl Walk<'_> {
                 !layer.statistics.is_empty()
                     || only_statistics && !layers.contains(&*format!("model.{}", layer.module()))
             });
+        self.flow.momentum_is_scheduled = subject.replicas[0].contains_key(names::MOMENTUM);
         let mut carried = self.flow.through(event, different, &new_blame).blame;
         carried.extend(
             earlier

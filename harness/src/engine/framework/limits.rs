@@ -53,6 +53,8 @@ fn not_in_gluon(plan: &Plan, job: &Job) -> Option<&'static str> {
         (settings.grad_scaler.is_some(), "`grad_scaler` on the CPU"),
         (settings.autocast.is_some(), "`autocast` on the CPU"),
         (settings.ema.is_some(), "`ema`"),
+        (!optimizer.param_groups.is_empty(), "`param_groups`"),
+        (settings.momentum_cycle().is_some(), "`cycle_momentum`"),
         (optimizer.maximize, "`maximize`"),
         (optimizer.decouples_decay(), "`adamw` with PyTorch's formula"),
         (matches!(optimizer.rule, Rule::RmsProp(_)), "`rmsprop` with PyTorch's formula"),

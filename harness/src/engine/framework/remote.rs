@@ -15,7 +15,7 @@ use crate::engine::strategy::Forward;
 use crate::engine::{Call, Engine, FrameworkInfo, Replicas, Spread, Trace};
 use crate::scenario::{Job, Plan};
 use crate::state::history::{Moment, PassTrace};
-use crate::state::{Array, Changes, Component, DType, Name, State, Tensors, names};
+use crate::state::{Array, Component, Name, State, Tensors, names};
 
 pub struct Remote<'a> {
     host: &'a Host,
@@ -72,6 +72,10 @@ impl<'a> Remote<'a> {
         call: &Call,
         imposed: Option<&State>,
     ) -> Result<Vec<Batch>> {
+        if matches!(call, Call::Train { .. }) {
+            // A step past the end of a schedule is the scenario's error, and not the framework's.
+            replicas.state.replicas.iter().try_for_each(|own| job.next_schedule(own).map(drop))?;
+        }
         let batches = self.requests.batches(job, call);
         let requests = self.requests.frames(job, replicas, (call, &batches), imposed)?;
         let ask = |requests: &[Frame]| self.host.ask(requests);
@@ -84,7 +88,8 @@ impl<'a> Remote<'a> {
         if matches!(call, Call::Train { .. }) {
             replicas.new_trainer = false;
             if self.info.framework == Framework::Mxnet {
-                step_scheduler(job, &mut replicas.state)?;
+                let reads = |name: &Name| name.component() == Component::Scheduler;
+                replicas.state.update(reads, |tensors| job.next_schedule(tensors))?;
             }
         }
         Ok(batches)
@@ -215,22 +220,6 @@ fn set_metrics(replicas: &mut Replicas, call: &Call, scores: &[Scores]) {
             tensors.insert(names::ACCURACY.into(), scalar(&counted.hits));
         }
     }
-}
-
-/// Steps the scheduler, for a framework that has none.
-fn step_scheduler(job: &Job, state: &mut State) -> Result<()> {
-    let base = job.settings.optimizer.lr();
-    let step = |tensors: &Tensors| -> Result<Changes> {
-        let epoch = (tensors[names::SCHEDULED].number()? as i64).saturating_add(1);
-        let rate = tensors[names::RATE].number()?;
-        let next =
-            job.settings.scheduler.map(|rule| rule.next_rate(base, rate, epoch.max(1) as u64));
-        Ok(vec![
-            (names::SCHEDULED.into(), Array::integer(epoch)),
-            (names::RATE.into(), Array::scalar(DType::F64, next.unwrap_or(rate))),
-        ])
-    };
-    state.update(|name| name.component() == Component::Scheduler, step)
 }
 
 /// Whether all replicas hold one set of running statistics once the call's first pass has begun.

@@ -21,8 +21,14 @@ fn of_job(plan: &Plan, job: &Job) -> Value {
     let settings = &job.settings;
     let name = |slot: &usize| plan.model.tensors[*slot].name.as_str();
     let frozen = job.optimizer_order.iter().filter(|&&slot| !job.trainable[slot]);
-    let mut slots = settings.optimizer.slots();
-    slots.extend(settings.optimizer.counts_steps().then_some("step"));
+    let groups = job.groups.iter().map(|group| {
+        json!({
+            "params": group.slots.iter().map(name).collect::<Value>(),
+            "lr": group.lr,
+            "weight_decay": group.weight_decay,
+            "rate_key": *group.rate_key,
+        })
+    });
     let grad_scaler = settings.grad_scaler.as_ref().map(|scaler| {
         json!({
             "growth_factor": scaler.growth_factor,
@@ -44,8 +50,9 @@ fn of_job(plan: &Plan, job: &Job) -> Value {
         "parameters": job.optimizer_order.iter().map(name).collect::<Value>(),
         "frozen": frozen.map(name).collect::<Value>(),
         "optimizer": optimizer(&settings.optimizer),
-        "slots": slots,
-        "scheduler": settings.scheduler.map(scheduler),
+        "groups": groups.collect::<Value>(),
+        "slots": settings.optimizer_slots(),
+        "scheduler": settings.scheduler.map(|keys| scheduler(keys, job)),
         "grad_scaler": grad_scaler,
         "clip_grad_norm": settings.clip_grad_norm,
         "ema": settings.ema.as_ref().map(|ema| ema.decay),
@@ -74,7 +81,7 @@ fn optimizer(optimizer: &Optimizer) -> (&'static str, Value) {
     (class, keys)
 }
 
-fn scheduler(scheduler: Scheduler) -> (&'static str, Value) {
+fn scheduler(scheduler: Scheduler, job: &Job) -> (&'static str, Value) {
     match scheduler {
         Scheduler::Step { step_size, gamma } => {
             ("StepLR", json!({"step_size": step_size, "gamma": gamma}))
@@ -85,6 +92,27 @@ fn scheduler(scheduler: Scheduler) -> (&'static str, Value) {
         Scheduler::Linear { start_factor, end_factor, total_iters } => (
             "LinearLR",
             json!({"start_factor": start_factor, "end_factor": end_factor, "total_iters": total_iters}),
+        ),
+        Scheduler::OneCycle(cycle) => {
+            let highest = job.groups.iter().map(|group| cycle.max_lr.unwrap_or(group.lr));
+            let keys = json!({
+                "max_lr": highest.collect::<Value>(),
+                "total_steps": cycle.total_steps,
+                "pct_start": cycle.pct_start,
+                "anneal_strategy": cycle.anneal_strategy,
+                "cycle_momentum": cycle.cycle_momentum,
+                "base_momentum": cycle.base_momentum,
+                "max_momentum": cycle.max_momentum,
+                "div_factor": cycle.div_factor,
+                "final_div_factor": cycle.final_div_factor,
+                "three_phase": cycle.three_phase,
+            });
+            ("OneCycleLR", keys)
+        }
+        // PyTorch has no class for it, so the worker writes it as a function.
+        Scheduler::WarmupCosine { warmup_steps, total_steps, start_factor, end_factor } => (
+            "LambdaLR",
+            json!({"warmup": warmup_steps, "total": total_steps, "start": start_factor, "end": end_factor}),
         ),
     }
 }

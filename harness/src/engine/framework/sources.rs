@@ -28,6 +28,7 @@ pub const SOURCES: &Sources = worker![
     "pytorch/passes.py",
     "pytorch/relay.py",
     "pytorch/replica.py",
+    "pytorch/schedule.py",
     "pytorch/session.py",
     "pytorch/stand_ins.py",
     "pytorch/sync_batch_norm.py",

@@ -6,22 +6,25 @@ use replicheck_kernels::{Kernel, Map, Method, Tensor, Update};
 use super::transfer::tensor;
 use crate::Result;
 use crate::model::Declared;
+use crate::scenario::Hyperparameters;
 use crate::scenario::format::{Optimizer, Rule};
 use crate::state::{Array, Changes, DType, Name, Tensors, resident};
 
 /// `keys` names the parameter's state. Missing state starts from zero, as in PyTorch.
 pub fn step(
     optimizer: &Optimizer,
-    rate: f64,
+    current: &Hyperparameters,
     declared: &Declared,
     keys: &[Name],
     tensors: &Tensors,
     gradient: &Tensor,
 ) -> Result<Changes> {
     let (slots, counter) = keys.split_at(keys.len() - usize::from(optimizer.counts_steps()));
+    // A scheduled momentum of 0 leaves its buffer, which is the last slot, as it is.
+    let slots = &slots[..current.rule.slots().len()];
     let taken = counter.first().and_then(|key| tensors.get(key)).map_or(Ok(0.0), Array::number)?;
     let is_first = slots.first().is_none_or(|key| !tensors.contains_key(key));
-    let update = scalars(optimizer, rate, (taken as u64).saturating_add(1), is_first);
+    let update = scalars(optimizer, current, (taken as u64).saturating_add(1), is_first);
 
     let (device, len) = (gradient.device(), gradient.len());
     let gradient =
@@ -44,10 +47,11 @@ pub fn step(
         .collect())
 }
 
-fn scalars(optimizer: &Optimizer, rate: f64, step: u64, is_first: bool) -> Update {
+fn scalars(optimizer: &Optimizer, current: &Hyperparameters, step: u64, is_first: bool) -> Update {
+    let Hyperparameters { rule, rate, weight_decay: decay } = *current;
     let gain = |decay: f64| (1.0 - decay) as f32;
     let corrected = |beta: f64| rate / (1.0 - power(beta, step));
-    let (step_size, method) = match optimizer.rule {
+    let (step_size, method) = match rule {
         Rule::Sgd(sgd) if sgd.momentum == 0.0 => (rate, Method::Sgd),
         Rule::Sgd(sgd) => {
             // PyTorch's first buffer is the gradient itself, with no dampening.
@@ -90,7 +94,6 @@ fn scalars(optimizer: &Optimizer, rate: f64, step: u64, is_first: bool) -> Updat
             )
         }
     };
-    let decay = optimizer.weight_decay();
     let (weight_decay, shrink) =
         if optimizer.decouples_decay() { (0.0, 1.0 - rate * decay) } else { (decay, 1.0) };
     Update {

@@ -43,13 +43,12 @@ fn step(model: &Model, job: &Job, tensors: &Tensors) -> Result<Changes> {
         let factor = max_norm / (norm + 1e-6);
         scale(&mut gradients, if factor > 1.0 { 1.0 } else { factor })?;
     }
-    let rate = tensors[names::RATE].number()?;
     for (&slot, gradient) in slots.iter().zip(gradients) {
         let declared = &model.tensors[slot];
         if finite {
             changes.extend(optimizer::step(
                 &settings.optimizer,
-                rate,
+                &job.hyperparameters(slot, tensors)?,
                 declared,
                 &job.optimizer_keys[slot],
                 tensors,
@@ -58,12 +57,7 @@ fn step(model: &Model, job: &Job, tensors: &Tensors) -> Result<Changes> {
         }
         changes.push((declared.grad_key.clone(), resident::array(&declared.shape, gradient)));
     }
-    let epoch = next_count(tensors, names::SCHEDULED)?;
-    changes.push((names::SCHEDULED.into(), Array::integer(epoch)));
-    let next_rate = settings
-        .scheduler
-        .map(|scheduler| scheduler.next_rate(settings.optimizer.lr(), rate, epoch.max(1) as u64));
-    changes.extend(next_rate.map(|rate| (names::RATE.into(), Array::scalar(DType::F64, rate))));
+    changes.extend(job.next_schedule(tensors)?);
     Ok(changes)
 }
 

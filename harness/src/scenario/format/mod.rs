@@ -1,11 +1,13 @@
 //! The keys of a scenario file. Their comments are what editors show, by way of the schema.
 
 mod entries;
+mod one_cycle;
 mod optimizer;
 mod scheduler;
 mod training;
 
 pub use entries::*;
+pub use one_cycle::OneCycle;
 pub use optimizer::{Optimizer, Rule};
 pub use scheduler::Scheduler;
 pub use training::*;

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::support::keys::{self, Checked};
+use crate::support::keys::{self, Checked, Patterns, Within};
 
 /// An optimizer, with PyTorch's keys and defaults. Default: `sgd`, with lr 0.1.
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -16,9 +16,24 @@ pub struct Optimizer {
     /// Whether the loss is made larger.
     #[serde(default)]
     pub maximize: bool,
+    /// Parameters with their own settings. Each belongs to the first group that matches it.
+    #[serde(default)]
+    pub param_groups: Vec<GroupKeys>,
     #[serde(rename = "type")]
     #[schemars(flatten)]
     pub rule: Rule,
+}
+
+/// Some parameters, with their own settings.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GroupKeys {
+    /// Patterns of parameters, such as ["*.bias", "norm*"].
+    pub params: Patterns,
+    /// Default: the optimizer's.
+    pub lr: Option<f64>,
+    /// Default: the optimizer's.
+    pub weight_decay: Option<f64>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -84,7 +99,13 @@ pub struct Adamax {
 
 impl Default for Optimizer {
     fn default() -> Self {
-        Self { lr: Some(0.1), weight_decay: None, maximize: false, rule: Rule::Sgd(Sgd::default()) }
+        Self {
+            lr: Some(0.1),
+            weight_decay: None,
+            maximize: false,
+            param_groups: Vec::new(),
+            rule: Rule::Sgd(Sgd::default()),
+        }
     }
 }
 
@@ -103,6 +124,44 @@ impl Default for Adam {
 impl Default for Adamax {
     fn default() -> Self {
         Self { betas: [0.9, 0.999], eps: 1e-8 }
+    }
+}
+
+impl Rule {
+    /// The rule with a schedule's value as its `momentum`, or as the first of its `betas`.
+    pub fn with_momentum(mut self, value: f64) -> Self {
+        match &mut self {
+            Self::Sgd(Sgd { momentum, .. })
+            | Self::RmsProp(RmsProp { momentum, .. })
+            | Self::Adam(Adam { betas: [momentum, _], .. })
+            | Self::AdamW(Adam { betas: [momentum, _], .. })
+            | Self::Adamax(Adamax { betas: [momentum, _], .. }) => *momentum = value,
+        }
+        self
+    }
+
+    /// The tensors of a parameter's shape that it keeps, in the order that the kernel takes them.
+    pub fn slots(self) -> Vec<&'static str> {
+        let listed: &[(&str, bool)] = match self {
+            Self::Sgd(sgd) => &[("momentum_buffer", sgd.momentum != 0.0)],
+            Self::RmsProp(rms) => &[
+                ("square_avg", true),
+                ("grad_avg", rms.centered),
+                ("momentum_buffer", rms.momentum as f32 != 0.0),
+            ],
+            Self::Adam(adam) | Self::AdamW(adam) => {
+                &[("exp_avg", true), ("exp_avg_sq", true), ("max_exp_avg_sq", adam.amsgrad)]
+            }
+            Self::Adamax(_) => &[("exp_avg", true), ("exp_inf", true)],
+        };
+        listed.iter().filter(|(_, kept)| *kept).map(|(name, _)| *name).collect()
+    }
+}
+
+impl GroupKeys {
+    fn check(&self) -> Checked<()> {
+        self.lr.iter().try_for_each(|&rate| keys::not_negative("lr", rate))?;
+        self.weight_decay.iter().try_for_each(|&decay| keys::not_negative("weight_decay", decay))
     }
 }
 
@@ -127,26 +186,12 @@ impl Optimizer {
         !matches!(self.rule, Rule::Sgd(_))
     }
 
-    /// The tensors of a parameter's shape that it keeps, in the order that the kernel takes them.
-    pub fn slots(&self) -> Vec<&'static str> {
-        let listed: &[(&str, bool)] = match self.rule {
-            Rule::Sgd(sgd) => &[("momentum_buffer", sgd.momentum != 0.0)],
-            Rule::RmsProp(rms) => &[
-                ("square_avg", true),
-                ("grad_avg", rms.centered),
-                ("momentum_buffer", rms.momentum as f32 != 0.0),
-            ],
-            Rule::Adam(adam) | Rule::AdamW(adam) => {
-                &[("exp_avg", true), ("exp_avg_sq", true), ("max_exp_avg_sq", adam.amsgrad)]
-            }
-            Rule::Adamax(_) => &[("exp_avg", true), ("exp_inf", true)],
-        };
-        listed.iter().filter(|(_, kept)| *kept).map(|(name, _)| *name).collect()
-    }
-
     pub(super) fn check(&self) -> Checked<()> {
         keys::not_negative("lr", self.lr())?;
         keys::not_negative("weight_decay", self.weight_decay())?;
+        for (index, group) in self.param_groups.iter().enumerate() {
+            group.check().within(index).within("param_groups")?;
+        }
         match self.rule {
             Rule::Sgd(Sgd { momentum, dampening, nesterov }) => {
                 keys::not_negative("momentum", momentum)?;

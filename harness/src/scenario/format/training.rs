@@ -4,7 +4,7 @@ use replicheck_kernels::Precision;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Optimizer, Scheduler};
+use super::{OneCycle, Optimizer, Scheduler};
 use crate::state::DType;
 use crate::support::keys::{self, Checked, MAX_ELEMENTS, Patterns, Within};
 
@@ -95,6 +95,23 @@ impl Default for Training {
 }
 
 impl Training {
+    /// The schedule, if it also sets the optimizer's momentum.
+    pub fn momentum_cycle(&self) -> Option<OneCycle> {
+        match self.scheduler {
+            Some(Scheduler::OneCycle(cycle)) if cycle.cycle_momentum => Some(cycle),
+            _ => None,
+        }
+    }
+
+    /// The optimizer's state for each parameter, with `step` last if there is one.
+    pub fn optimizer_slots(&self) -> Vec<&'static str> {
+        // A momentum that a schedule sets needs its buffer, whatever its value is at first.
+        let rule = self.optimizer.rule;
+        let mut slots = self.momentum_cycle().map_or(rule, |_| rule.with_momentum(1.0)).slots();
+        slots.extend(self.optimizer.counts_steps().then_some("step"));
+        slots
+    }
+
     /// Checks the values that need no knowledge of the model or the data.
     pub fn check(&self) -> Checked<()> {
         keys::between("gpus", self.gpus, 1..=MAX_REPLICAS)?;

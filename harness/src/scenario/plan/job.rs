@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::groups::{self, ParameterGroup};
 use crate::engine::strategy::{self, Forward, Owner, Strategy};
 use crate::engine::{BatchNormRules, Replicas};
 use crate::model::{Declared, Model, Slot};
@@ -23,6 +24,10 @@ pub struct Job {
     pub trainable: Vec<bool>,
     /// Every parameter, frozen or not, as the optimizer lists them.
     pub optimizer_order: Vec<Slot>,
+    /// There is always one.
+    pub groups: Vec<ParameterGroup>,
+    /// By slot: a parameter's place in `groups`.
+    pub group_of: Vec<usize>,
     /// By slot: the names of its optimizer state, with `step` last if there is one.
     pub optimizer_keys: Vec<Vec<Name>>,
     /// Every tensor that a replica can ever hold, in the order in which it holds them.
@@ -99,18 +104,19 @@ impl Job {
                 .position(|first| first.matches(&model.tensors[slot].name))
                 .unwrap_or(usize::MAX)
         });
+        let groups = groups::of(&settings, model, optimizer_order)?;
+        let optimizer_order = groups.iter().flat_map(|group| group.slots.clone()).collect();
+        let mut group_of = vec![0; model.tensors.len()];
+        for (number, group) in groups.iter().enumerate() {
+            group.slots.iter().for_each(|&slot| group_of[slot] = number);
+        }
 
         let mut trainable = vec![false; model.tensors.len()];
         for slot in model.training.reached(settings.loss == Loss::Model) {
             let tensor = &model.tensors[slot];
             trainable[slot] = tensor.requires_grad && !settings.frozen.matches(&tensor.name);
         }
-        let kept: Vec<&str> = settings
-            .optimizer
-            .slots()
-            .into_iter()
-            .chain(settings.optimizer.counts_steps().then_some("step"))
-            .collect();
+        let kept = settings.optimizer_slots();
         let keys_of = |(tensor, &trains): (&Declared, &bool)| {
             kept.iter()
                 .filter(|_| trains)
@@ -126,6 +132,8 @@ impl Job {
             statistics_group,
             trainable,
             optimizer_order,
+            groups,
+            group_of,
             optimizer_keys,
             catalogue,
         };
@@ -136,6 +144,8 @@ impl Job {
     fn list_tensors(&mut self, model: &Model) {
         use DType::{F32, F64, I64};
         let counts = self.batch_norm_rules().counts_batches;
+        let schedule = self.groups.iter().map(|group| group.rate_key.clone());
+        let momentum = self.settings.momentum_cycle().map(|_| names::MOMENTUM.into());
         let mut list = |name: &Name, dtype, shape: &[usize]| {
             self.catalogue.insert(name.clone(), TensorType { dtype, shape: shape.to_vec() });
         };
@@ -146,7 +156,7 @@ impl Job {
                 list(key, F32, if key.role().is_counter() { &[] } else { &tensor.shape });
             }
         }
-        list(&names::RATE.into(), F64, &[]);
+        schedule.chain(momentum).for_each(|name| list(&name, F64, &[]));
         list(&names::SCHEDULED.into(), I64, &[]);
         if self.settings.grad_scaler.is_some() {
             list(&names::SCALE.into(), F32, &[]);

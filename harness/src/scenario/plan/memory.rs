@@ -70,7 +70,8 @@ fn job_bytes(plan: &Plan, job: &Job) -> f64 {
     // Replicas share equal tensors. A step keeps the old tensors until it has the new ones.
     let distinct =
         if job.averages_gradients() && (*init_sync || !seed_per_replica) { 1 } else { *gpus };
-    let copies = 1 + 2 * (1 + optimizer.slots().len() + usize::from(ema.is_some()));
+    let slots = job.settings.optimizer_slots().len() - usize::from(optimizer.counts_steps());
+    let copies = 1 + 2 * (1 + slots + usize::from(ema.is_some()));
     let each = 8.0 * elements(false) + BOOKKEEPING * job.catalogue.len() as f64;
     4.0 * elements(true) * (distinct * copies) as f64 + *gpus as f64 * each
 }

@@ -3,10 +3,12 @@
 mod checked;
 mod data;
 mod entry;
+mod groups;
 mod job;
 mod memory;
 mod model;
 mod planner;
+mod schedule;
 mod settings;
 mod start;
 mod synthetic;
@@ -16,6 +18,7 @@ pub use checked::Plan;
 pub use data::Data;
 pub use entry::{Origin, PlannedEntry, PlannedKind};
 pub use job::Job;
+pub use schedule::Hyperparameters;
 
 use std::sync::Arc;
 

@@ -8,6 +8,7 @@ use super::settings::JobSettings;
 use super::validator::Validator;
 use super::{Origin, Plan, PlannedEntry, PlannedKind};
 use crate::scenario::format::*;
+use crate::state::{Component, Name};
 use crate::support::keys::{self, Checked, Problem, Within};
 use crate::support::text::did_you_mean;
 
@@ -20,6 +21,11 @@ pub fn plan(plan: &mut Plan, settings: &JobSettings) -> Checked<()> {
     let mut planner = Planner { plan, settings, built: Vec::new(), saved: HashMap::new() };
     let entries = planner.sequence(&settings.scenario.sequence, &[], "main")?;
     settings.check_used(&plan.jobs)?;
+    // A file's momentum, and the rates of its other groups, are state only for a job that has them.
+    let is_held = |name: &Name| plan.jobs.iter().any(|job| job.catalogue.contains_key(name));
+    for file in &mut plan.files {
+        file.retain(|name| name.component() != Component::Scheduler || is_held(name));
+    }
     (plan.work, plan.entries) = (count(&entries, 0), entries);
     Ok(())
 }

@@ -122,9 +122,7 @@ impl Plan {
             tensors.extend(settings.ema.as_ref().map(|_| (tensor.ema_key.clone(), array.clone())));
             tensors.insert(tensor.model_key.clone(), array);
         }
-        let base = settings.optimizer.lr();
-        let rate = settings.scheduler.map_or(base, |scheduler| scheduler.first_rate(base));
-        tensors.insert(names::RATE.into(), Array::scalar(DType::F64, rate));
+        tensors.extend(job.first_schedule());
         tensors.extend(
             settings
                 .grad_scaler
