@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from html import escape
+from pathlib import Path
 from typing import Any, Iterator, Literal, Mapping, NoReturn
 
 Verdict = Literal["equal", "close", "different", "inconclusive"]
@@ -50,7 +51,7 @@ class Tensor:
 class Finding:
     """The result of one comparison or check."""
 
-    #: The check of a script, such as `resume`, or the scenario. Otherwise it is None.
+    #: The check of a script, such as `resume`; the run, such as `ranks=2`; or the scenario.
     name: str | None
     title: str
     passed: bool
@@ -111,14 +112,33 @@ class Report:
         return f'<iframe sandbox title="replicheck" style="{style}" srcdoc="{page}"></iframe>'
 
 
+class ImportReport(Report):
+    """A model that was imported, and agreed with PyTorch. It has no findings."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        #: The scenario file, which `replicheck.scenario` runs.
+        self.scenario = Path(data["scenario"])
+        self.files = [Path(file) for file in data["files"]]
+        self.notes: list[str] = data["notes"]
+        lines = [
+            f"Imported as {self.scenario}, which agrees with PyTorch {data['torch']}.",
+            *(f"note: {note}" for note in self.notes),
+        ]
+        text = "\n".join(lines)
+        super().__init__(data, 0, text, f"<pre>{escape(text)}</pre>")
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
 def _findings(data: Mapping[str, Any]) -> Iterator[Finding]:
     if "scenarios" in data:
         for scenario in data["scenarios"]:
             yield from (_finding(check, scenario["name"]) for check in scenario["checks"])
     elif "checks" in data:
         ran = (check for check in data["checks"] if check.get("status") != "not-run")
-        yield from (_finding(check, check.get("name")) for check in ran)
-    else:
+        yield from (_finding(check, check.get("run") or check.get("name")) for check in ran)
+    elif "verdict" in data:
         yield _finding(data, None)
 
 

@@ -67,3 +67,15 @@ def test_a_pytorch_checkpoint_with_groups_and_a_cycle_trains_on_as_in_pytorch(fo
     entries = [{"do": "load", "from": "after.pt"}, {"do": "compare", "with": "after.pt"}]
     plain = {"sequence": entries, "optimizer": {"type": "adamw"}, "scheduler": False}
     replicheck.scenario("a.toml", set=plain).assert_passed()
+
+
+def test_an_imported_model_is_a_scenario(folder, torch):
+    (folder / "models.py").write_text(
+        "import torch\ndef make(): return torch.nn.Linear(3, 2), torch.randn(8, 3)\n"
+    )
+    report = replicheck.import_model("models.py:make", folder / "<b>")
+    assert (report.passed, report.causes) == (True, [])
+    assert report.scenario in report.files and "&lt;b&gt;" in report._repr_html_()
+    replicheck.scenario(report.scenario).assert_passed()
+    with pytest.raises(replicheck.Error, match="absent"):
+        replicheck.import_model("absent.py:make", "other")

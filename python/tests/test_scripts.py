@@ -54,6 +54,14 @@ def test_check_has_a_finding_for_each_check_that_ran(project):
     assert results == {"training": True, "resume": False}
 
 
+def test_compare_has_a_finding_for_each_run_after_the_first(project):
+    command = ["python", "train.py", "--seed", "{seed}"]
+    report = replicheck.compare(command, vary={"seed": [0, "00", 1]}, steps=2, cwd=project)
+    assert (report.passed, report.causes) == (False, ["start-differs"]), str(report)
+    results = {finding.name: finding.verdict for finding in report.findings}
+    assert results == {"seed=00": "equal", "seed=1": "different"}
+
+
 @pytest.mark.parametrize("values", ["1,2", ["1,2", "3"]])
 def test_a_value_is_never_split(values):
     with pytest.raises(replicheck.Error, match="comma"):
