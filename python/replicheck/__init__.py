@@ -8,7 +8,7 @@ PYTEST_DONT_REWRITE: without this word, pytest warns if the package was imported
 from ._checkpoints import assert_same, diff, inspect
 from ._program import Error
 from ._ranks import assert_in_sync
-from ._report import Evidence, Finding, FirstDifference, ImportReport, Report, Tensor
+from ._report import Evidence, Finding, FirstDifference, Report, Tensor
 from ._scenarios import import_model, scenario
 from ._scripts import check, compare
 
@@ -17,7 +17,6 @@ __all__ = [
     "Evidence",
     "Finding",
     "FirstDifference",
-    "ImportReport",
     "Report",
     "Tensor",
     "assert_in_sync",

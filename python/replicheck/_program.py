@@ -79,9 +79,7 @@ def run(
         return Report(fields, ending.returncode, ending.stdout, _read(page))
 
 
-def ask(
-    options: Sequence[str], operands: Iterable[StrPath], *, cwd: StrPath | None = None
-) -> dict[str, Any]:
+def ask(options: Sequence[str], operands: Iterable[StrPath], *, cwd: StrPath) -> dict[str, Any]:
     """The JSON of a command that has no report."""
     ending = _call([*options, "--json", "--", *operands], cwd, None)
     return _fields(ending.stdout, ending)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from html import escape
-from pathlib import Path
 from typing import Any, Iterator, Literal, Mapping, NoReturn
 
 Verdict = Literal["equal", "close", "different", "inconclusive"]
@@ -112,25 +111,6 @@ class Report:
         return f'<iframe sandbox title="replicheck" style="{style}" srcdoc="{page}"></iframe>'
 
 
-class ImportReport(Report):
-    """A model that was imported, and agreed with PyTorch. It has no findings."""
-
-    def __init__(self, data: dict[str, Any]) -> None:
-        #: The scenario file, which `replicheck.scenario` runs.
-        self.scenario = Path(data["scenario"])
-        self.files = [Path(file) for file in data["files"]]
-        self.notes: list[str] = data["notes"]
-        lines = [
-            f"Imported as {self.scenario}, which agrees with PyTorch {data['torch']}.",
-            *(f"note: {note}" for note in self.notes),
-        ]
-        text = "\n".join(lines)
-        super().__init__(data, 0, text, f"<pre>{escape(text)}</pre>")
-
-    def _repr_html_(self) -> str:
-        return self.html
-
-
 def _findings(data: Mapping[str, Any]) -> Iterator[Finding]:
     if "scenarios" in data:
         for scenario in data["scenarios"]:
@@ -138,7 +118,7 @@ def _findings(data: Mapping[str, Any]) -> Iterator[Finding]:
     elif "checks" in data:
         ran = (check for check in data["checks"] if check.get("status") != "not-run")
         yield from (_finding(check, check.get("run") or check.get("name")) for check in ran)
-    elif "verdict" in data:
+    else:
         yield _finding(data, None)
 
 

@@ -7,8 +7,8 @@ import os
 import sys
 from typing import Literal, Mapping
 
-from ._program import Names, StrPath, ask, flags, run
-from ._report import ImportReport, Report
+from ._program import Names, StrPath, flags, run
+from ._report import Report
 
 
 def scenario(
@@ -51,13 +51,13 @@ def scenario(
     return run(["scenario", *options], paths)
 
 
-def import_model(source: str, to: StrPath, *, python: StrPath | None = None) -> ImportReport:
+def import_model(source: str, to: StrPath, *, python: StrPath | None = None) -> Report:
     """Writes a PyTorch model as a scenario, in the folder `to`.
 
     `source` is `models.py:make` or `package.module:make`, where `make()` returns the module and a
     batch. A model that cannot be imported truly raises an `Error` that says why.
     """
-    return ImportReport(ask(["import", *flags(to=to, python=python or sys.executable)], [source]))
+    return run(["import", *flags(to=to, python=python or sys.executable)], [source])
 
 
 def _toml(value: object) -> str:

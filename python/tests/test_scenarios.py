@@ -75,7 +75,7 @@ def test_an_imported_model_is_a_scenario(folder, torch):
     )
     report = replicheck.import_model("models.py:make", folder / "<b>")
     assert (report.passed, report.causes) == (True, [])
-    assert report.scenario in report.files and "&lt;b&gt;" in report._repr_html_()
-    replicheck.scenario(report.scenario).assert_passed()
+    assert [finding.passed for finding in report.findings] == [True]
+    replicheck.scenario(folder / "<b>/scenario.toml").assert_passed()
     with pytest.raises(replicheck.Error, match="absent"):
         replicheck.import_model("absent.py:make", "other")

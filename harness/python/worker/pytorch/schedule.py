@@ -17,9 +17,8 @@ class Schedule:
         self.optimizer = optimizer
         self.rate_keys = [group["rate_key"] for group in settings["groups"]]
         self.scheduler = None
-        keys: Message
-        kind, keys = settings["scheduler"] or (None, {})
-        self.cycles_momentum = keys.get("cycle_momentum", False)
+        kind, keys = settings["scheduler"] or (None, None)
+        self.cycles_momentum = kind == "OneCycleLR" and keys["cycle_momentum"]
         if kind == "LambdaLR":
             keys = {"lr_lambda": functools.partial(_warmup_cosine, **keys)}
         if kind is not None:
