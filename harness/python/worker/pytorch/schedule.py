@@ -16,12 +16,12 @@ class Schedule:
     def __init__(self, optimizer: torch.optim.Optimizer, settings: Message) -> None:
         self.optimizer = optimizer
         self.rate_keys = [group["rate_key"] for group in settings["groups"]]
-        self.scheduler = None
-        kind, keys = settings["scheduler"] or (None, None)
-        self.cycles_momentum = kind == "OneCycleLR" and keys["cycle_momentum"]
-        if kind == "LambdaLR":
-            keys = {"lr_lambda": functools.partial(_warmup_cosine, **keys)}
-        if kind is not None:
+        self.scheduler, self.cycles_momentum = None, False
+        if settings["scheduler"]:
+            kind, keys = settings["scheduler"]
+            self.cycles_momentum = keys.get("cycle_momentum", False)
+            if kind == "LambdaLR":
+                keys = {"lr_lambda": functools.partial(_warmup_cosine, **keys)}
             self.scheduler = getattr(torch.optim.lr_scheduler, kind)(optimizer, **keys)
         self.steps = 0
 
