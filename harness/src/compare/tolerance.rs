@@ -64,7 +64,14 @@ pub fn imported_engine(scale: f64, largest_gradient: Option<f64>, rounding: f64)
         + 16.0 * rounding
 }
 
-/// The same for the imported graph in float64. Only its constants were computed in float32.
+/// What the engine may differ by besides, as a fraction of `scale`. It adds up a layer's `terms`
+/// one after another, where PyTorch adds them in blocks. Over a vocabulary that rounds much more.
+pub fn long_chain(terms: usize) -> f64 {
+    terms as f64 * f64::from(f32::EPSILON) / 2.0
+}
+
+/// The same as [`imported_engine`] for the imported graph in float64. Only its constants were
+/// computed in float32.
 pub fn imported_graph(scale: f64, largest_gradient: Option<f64>, rounding: f64) -> f64 {
     imported_engine(scale, largest_gradient, 0.0) / 100.0 + rounding
 }

@@ -82,11 +82,15 @@ impl Trial<'_> {
         if let Some(name) = first.keys().find(is_extra) {
             return Err(self.different(name, f64::INFINITY, "the engine"));
         }
+        let longest = self.plan.model.tensors.iter().flat_map(|tensor| &tensor.shape).max();
+        let of_chains = tolerance::long_chain(longest.copied().unwrap_or(0));
         let mut ours = first.clone();
         for attempt in 0..=TRIES {
             let mut left = Vec::new();
             for name in pending {
-                if self.gap(name, &ours)? > self.limit(name, tolerance::imported_engine) {
+                let limit = self.limit(name, tolerance::imported_engine)
+                    + of_chains * self.call.tensors[&**name].scale;
+                if self.gap(name, &ours)? > limit {
                     left.push(name);
                 }
             }
