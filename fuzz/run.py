@@ -12,6 +12,7 @@ HERE = Path(__file__).resolve().parent
 FIXTURES = HERE.parent / "harness/tests/files/fixtures"
 SEEDS = {
     "distributed": ["sharded/.metadata"],
+    "graph": ["../../scenario/released/graph1/model.json"],
     "gzip": [],
     "index": ["indexed/*.json"],
     "json": ["*/*.json"],

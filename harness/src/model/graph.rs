@@ -196,14 +196,21 @@ impl Graph {
         self.results.only_loss
     }
 
-    pub fn draws_random_numbers(&self) -> bool {
-        self.running().any(|(_, node)| matches!(node.step, Step::Random { .. }))
+    /// Each draw that runs: its number, its kind and its elements in a sample.
+    pub fn draws(&self) -> impl Iterator<Item = (usize, Draw, usize)> {
+        self.running().filter_map(|(_, node)| match node.step {
+            Step::Random { number, draw } => Some((number, draw, node.width)),
+            _ => None,
+        })
+    }
+
+    pub fn sums_over_batch(&self) -> bool {
+        self.running().any(|(_, node)| matches!(node.step, Step::BatchSum))
     }
 
     /// Whether a sample's results depend on the other samples of its batch.
     pub fn joins_samples(&self) -> bool {
-        !self.batch_norms.is_empty()
-            || self.running().any(|(_, node)| matches!(node.step, Step::BatchSum))
+        !self.batch_norms.is_empty() || self.sums_over_batch()
     }
 
     /// The node whose gradient a job's loss gives.

@@ -11,10 +11,3 @@ pub struct Outline {
     /// `{TYPE: KEYS}`.
     pub(super) kind: Value,
 }
-
-impl Outline {
-    /// The probability that it drops an element, if it is a dropout layer.
-    pub fn dropout(&self) -> Option<f64> {
-        self.kind["dropout"]["p"].as_f64()
-    }
-}

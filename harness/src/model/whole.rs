@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::graph::Graph;
 use super::outline::Outline;
 use super::tensor::Declared;
-use crate::state::DType;
+use crate::state::{DType, Tensors};
 use crate::support::keys::MAX_EXACT;
 
 pub struct Model {
@@ -31,21 +31,19 @@ pub struct Input {
 pub enum Source {
     /// Every layer, each before those inside it.
     Layers(Vec<Outline>),
-    /// The graph file and then its constants, if it has any, with a digest of them both.
-    File { paths: Vec<PathBuf>, digest: u64 },
+    File {
+        /// The graph file, and then that of its constants if it has any.
+        paths: Vec<PathBuf>,
+        /// What the graph file says, as JSON in one fixed layout. Snapshots store its digest, so a key
+        /// that a later release adds must be left out where a file does not have it.
+        graph: String,
+        constants: Tensors,
+    },
 }
 
 impl Model {
     pub fn is_imported(&self) -> bool {
         matches!(self.source, Source::File { .. })
-    }
-
-    /// Its typed layers. An imported model has none.
-    pub fn outline(&self) -> &[Outline] {
-        match &self.source {
-            Source::Layers(outline) => outline,
-            Source::File { .. } => &[],
-        }
     }
 
     /// The files that it was read from.

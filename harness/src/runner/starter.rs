@@ -15,6 +15,7 @@ impl Bundled {
     pub fn write(self, path: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
         let path = path.as_ref();
         let uses = |name: &str| match name.split_once('/') {
+            Some(("models", file)) => file.split(['/', '.']).next() == Some(self.name()),
             Some((folder, _)) => self.text().contains(&format!("\"{folder}/")),
             None => name == format!("{}.py", self.name()),
         };

@@ -9,6 +9,7 @@ use crate::program::{Machine, Outcome, PROGRAM, UNFIT, column, replicheck};
 crate::tests![
     bundled_scenarios_match_their_snapshots_on_one_device,
     bundled_scenarios_match_their_snapshots_on_three_devices,
+    a_graph_file_matches_its_snapshot_on_three_devices,
     any_choice_of_devices_gives_the_cpus_digest,
     against_cpu_names_the_step_layer_device_and_kernel,
     against_cpu_names_a_wrong_digest,
@@ -58,6 +59,13 @@ fn bundled_scenarios_match_their_snapshots_on_one_device() {
 
 fn bundled_scenarios_match_their_snapshots_on_three_devices() {
     match_snapshots(&[THREE], "cuda:0,1,2 (PTX emulator, not a GPU)");
+}
+
+fn a_graph_file_matches_its_snapshot_on_three_devices() {
+    let command = "scenario harness/tests/scenario/released/graph1 --device cuda --json";
+    let result = only_result(replicheck(command, &[THREE]).exits(0));
+    assert_eq!(result["device"], "cuda:0,1,2 (PTX emulator, not a GPU)");
+    assert_eq!(column(&result["checks"], "kind"), ["snapshot"]);
 }
 
 fn any_choice_of_devices_gives_the_cpus_digest() {

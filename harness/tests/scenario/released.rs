@@ -5,9 +5,18 @@ use crate::support::*;
 
 #[test]
 fn a_scenario_a_snapshot_and_a_checkpoint_of_format_1() {
+    matches_its_snapshots("format1");
+}
+
+#[test]
+fn a_graph_file_of_format_1() {
+    matches_its_snapshots("graph1");
+}
+
+fn matches_its_snapshots(name: &str) {
     let folder = Folder::new();
-    folder.copy("harness/tests/scenario/released/format1", "format1");
-    let report = folder.report("format1");
+    folder.copy(&format!("harness/tests/scenario/released/{name}"), name);
+    let report = folder.report(name);
     assert_eq!(report["passed"], true, "{report:#}");
     for scenario in report["scenarios"].as_array().unwrap() {
         let snapshot = scenario["checks"].as_array().unwrap().last().unwrap();

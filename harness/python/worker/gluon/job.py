@@ -17,7 +17,7 @@ EMPTY = Array("f32", [0], b"")
 
 class Job:
     def __init__(self, plan: Message, settings: Message) -> None:
-        self.settings, self.model = settings, Builder(plan["layers"])
+        self.settings, self.model = settings, Builder(plan["model"]["layers"])
         self.no_output = Array("f32", [0, *plan["output"]], b"")
         self.contexts = [mx.cpu(index) for index in range(settings["replicas"])]
         self.trained = {}
@@ -66,11 +66,11 @@ class Job:
         self, part: Message, context: mx.Context, chunk: int | None = None
     ) -> tuple[nd.NDArray, nd.NDArray] | None:
         """The outputs and each sample's loss, if there are samples."""
-        samples = part["x"].shape[0]
+        samples = part["inputs"][0].shape[0]
         if samples == 0:
             return None
-        x, y = tensor(part["x"], context), tensor(part["y"], context).astype("float32")
-        self.model.masks = {name: tensor(mask, context) for name, mask in part["masks"].items()}
+        x, y = tensor(part["inputs"][0], context), tensor(part["y"], context).astype("float32")
+        self.model.masks = {int(key): tensor(mask, context) for key, mask in part["draws"].items()}
         if chunk is None or samples <= chunk:
             output = self.model.net(x)
         else:

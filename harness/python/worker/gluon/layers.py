@@ -33,7 +33,8 @@ class Builder:
         # By their names in the scenario.
         self.parameters: dict[str, gluon.Parameter] = {}
         # The dropout masks of the forward under way.
-        self.masks: dict[str, nd.NDArray] = {}
+        self.masks: dict[int, nd.NDArray] = {}
+        self.dropouts = 0
         self.net = nn.Sequential()
         self.net.add(*[self.build(layer) for layer in self.waiting])
 
@@ -106,8 +107,11 @@ class Builder:
         block.add(pools[len(layer.input) - 1](), nn.Flatten())
         return block
 
-    def dropout(self, layer: Layer) -> gluon.Block:
-        return FunctionBlock(lambda x: x * self.masks[layer.name] if autograd.is_training() else x)
+    def dropout(self, _: Layer) -> gluon.Block:
+        number, self.dropouts = self.dropouts, self.dropouts + 1
+        return FunctionBlock(
+            lambda x: x * self.masks[number].reshape(x.shape) if autograd.is_training() else x
+        )
 
     def squeeze_excite(self, layer: Layer) -> gluon.Block:
         gate, shape = self.chain(5), (0, 0) + (1,) * (len(layer.input) - 1)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from worker.pytorch.net import Results
 from worker.pytorch.passes import Part, Scored, evaluate
 from worker.pytorch.replica import Replica
 from worker.wire import Message
@@ -64,17 +65,22 @@ class Parallel:
         self.net.train()
         self._copy_buffers(len(parts))
         outputs = (
-            [self.net(parts[0].x, parts[0].masks)] if self.wrapper is None else self._real(parts)
+            [self.net(parts[0].inputs, parts[0].draws)]
+            if self.wrapper is None
+            else self._real(parts)
         )
         # On GPUs these are the parts that `chunk` left empty, for which no replica was made.
         for part, copy in list(zip(parts[1:], self.copies))[len(outputs) - 1 :]:
-            outputs.append(torch.func.functional_call(self.net, copy, (part.x, part.masks)))
+            outputs.append(torch.func.functional_call(self.net, copy, (part.inputs, part.draws)))
         return [Scored(output, part) for output, part in zip(outputs, parts)]
 
-    def _real(self, parts: list[Part]) -> list[Tensor]:
+    def _real(self, parts: list[Part]) -> list[Results]:
         assert self.wrapper is not None
-        masks = {name: torch.cat([part.masks[name] for part in parts]) for name in parts[0].masks}
-        output = self.wrapper(torch.cat([part.x for part in parts]), masks)
+        draws = {key: torch.cat([part.draws[key] for part in parts]) for key in parts[0].draws}
+        inputs = [torch.cat(pieces) for pieces in zip(*(part.inputs for part in parts))]
+        output, loss = self.wrapper(inputs, draws)
         for copy, replica in zip(self.copies, self.wrapper.latest[1:]):
             copy.update(replica.named_buffers())
-        return list(output.split([len(part.x) for part in parts[: len(self.wrapper.latest)]]))
+        sizes = [part.samples for part in parts[: len(self.wrapper.latest)]]
+        losses = [None] * len(sizes) if loss is None else loss.split(sizes)
+        return list(zip(output.split(sizes), losses))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from contextlib import nullcontext
 
-import torch
 from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
@@ -16,9 +15,7 @@ from worker.wire import Message
 
 
 class Distributed:
-    def __init__(
-        self, replica: Replica, group: distributed.ProcessGroup, sample: list[int]
-    ) -> None:
+    def __init__(self, replica: Replica, group: distributed.ProcessGroup) -> None:
         self.replica, self.settings = replica, replica.settings
         newer = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
         key = "forward_sync_buffers" if newer else "broadcast_buffers"
@@ -30,8 +27,7 @@ class Distributed:
         )
         # The first backward has its own layout of buckets, and so its own order of sums. Running
         # it here makes a replayed step give the same bits as before.
-        self.wrapper.eval()
-        self.wrapper(torch.zeros(2, *sample, device=replica.device), {}).sum().backward()
+        self.wrapper([], {})[0].backward()
 
     def call(self, call: Message) -> Message:
         (own,) = call["replicas"]
@@ -61,13 +57,13 @@ class Distributed:
         PARTS.set(sizes)
         self.wrapper.train()
         model = self.wrapper if self.settings["sync_gradients"] else self.replica.net
-        return Scored(model(part.x, part.masks), part)
+        return Scored(model(part.inputs, part.draws), part)
 
     def _backward(self, parts: list[Part], all_sizes: list[list[int]]) -> Scored:
         for part, sizes in zip(parts, all_sizes):
             with nullcontext() if part is parts[-1] else self.wrapper.no_sync():
                 scored = self._forward(part, sizes)
                 by_sample = self.settings["samples_count_equally"]
-                samples = sum(sizes) / len(sizes) if by_sample else max(len(part.x), 1)
+                samples = sum(sizes) / len(sizes) if by_sample else max(part.samples, 1)
                 self.replica.scaler.scale(scored.loss(samples * len(parts))).backward()
         return scored

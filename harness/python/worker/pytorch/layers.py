@@ -1,4 +1,4 @@
-"""The model. A layer type is one method of `Builder`, under the type's name."""
+"""A model of typed layers. A layer type is one method of `Builder`, under the type's name."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from torch import Tensor, distributed, nn
 from worker import outline
 from worker.outline import Layer
 from worker.pytorch import sync_batch_norm
-from worker.pytorch.stand_ins import MASKS, Autocast, MaskedDropout
+from worker.pytorch.net import Net, Results
+from worker.pytorch.stand_ins import Autocast, MaskedDropout
 from worker.wire import Message
 
 WEIGHT_NORM = {"original0": "weight_g", "original1": "weight_v"}
@@ -31,6 +32,7 @@ class Builder:
         # By a tensor's id, its name in the scenario.
         self.names: dict[int, str] = {}
         self.fixed: list[nn.Module] = []
+        self.dropouts = 0
 
     def build(self, layer: Layer) -> nn.Module:
         module = getattr(self, layer.type)(layer)
@@ -63,18 +65,18 @@ class Builder:
     def batch_norm(self, layer: Layer) -> nn.Module:
         keys = layer.keys
         momentum = None if keys["momentum"] == "cumulative" else keys["momentum"]
-        settings = (keys["eps"], momentum, keys["affine"], keys["track_running_stats"])
-        on_gpus = self.group is not None and distributed.get_backend(self.group) == "nccl"
-        if on_gpus:
-            norm = nn.SyncBatchNorm(layer.input[0], *settings, process_group=self.group)
+        settings = (
+            layer.input[0],
+            keys["eps"],
+            momentum,
+            keys["affine"],
+            keys["track_running_stats"],
+        )
+        plain = nn.BatchNorm2d if len(layer.input) == 3 else nn.BatchNorm1d
+        if self.group is None:
+            module = plain(*settings)
         else:
-            plain = nn.BatchNorm2d if len(layer.input) == 3 else nn.BatchNorm1d
-            norm = plain(layer.input[0], *settings)
-        module: nn.Module = norm
-        if self.group is not None and not self.pytorch_sync_gradient:
-            module = sync_batch_norm.Exact(norm, self.group)
-        elif self.group is not None and not on_gpus:
-            module = sync_batch_norm.OnCpu(norm, self.group)
+            module = sync_batch_norm.build(plain, settings, self.group, self.pytorch_sync_gradient)
         if keys["use_running_stats"]:
             self.fixed.append(module)
         return module
@@ -99,8 +101,9 @@ class Builder:
         pools = [nn.Identity, nn.AdaptiveAvgPool1d, nn.AdaptiveAvgPool2d]
         return nn.Sequential(pools[len(layer.input) - 1](1), nn.Flatten())
 
-    def dropout(self, layer: Layer) -> nn.Module:
-        return MaskedDropout(layer.name)
+    def dropout(self, _: Layer) -> nn.Module:
+        self.dropouts += 1
+        return MaskedDropout(self.dropouts - 1)
 
     def squeeze_excite(self, _: Layer) -> nn.Module:
         return Gated(self.chain(5))
@@ -128,24 +131,19 @@ class Residual(nn.Module):
         return self.scale * self.body(x) + self.shortcut(x)
 
 
-class Net(nn.Module):
+class Layers(Net):
     def __init__(self, builder: Builder) -> None:
         super().__init__()
         self.layers = nn.Sequential(*(builder.build(layer) for layer in builder.waiting))
         self.fixed = builder.fixed
         held = self.state_dict(keep_vars=True)
-        # By a tensor's path here, its name in the scenario.
         self.names = {path: builder.names[id(tensor)] for path, tensor in held.items()}
 
-    def tensors(self) -> dict[str, Tensor]:
-        return {self.names[path]: held for path, held in self.state_dict(keep_vars=True).items()}
-
-    def train(self, mode: bool = True) -> Net:
+    def train(self, mode: bool = True) -> Layers:
         super().train(mode)
         for module in self.fixed:
             module.eval()
         return self
 
-    def forward(self, x: Tensor, masks: dict[str, Tensor]) -> Tensor:
-        MASKS.set(masks)
-        return self.layers(x)
+    def run(self, inputs: list[Tensor]) -> Results:
+        return self.layers(inputs[0]), None

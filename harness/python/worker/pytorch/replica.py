@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from worker.pytorch.layers import Builder, Net
+from worker.pytorch.imported import Groups, Imported
+from worker.pytorch.layers import Builder, Layers
+from worker.pytorch.net import Net
 from worker.pytorch.schedule import Schedule
 from worker.pytorch.tensors import DTYPES, tensor
 from worker.wire import Array, Message
 
 
+def build(model: Message, settings: Message, groups: Groups) -> Net:
+    if "graph" in model:
+        return Imported(model, settings, groups)
+    autocast, pytorch_gradient = DTYPES.get(settings["autocast"]), settings["pytorch_sync_gradient"]
+    return Layers(Builder(model["layers"], autocast, groups.statistics, pytorch_gradient))
+
+
 class Replica:
     def __init__(
         self,
-        layers: list[Message],
+        model: Message,
         settings: Message,
         device: torch.device,
-        statistics_group: distributed.ProcessGroup | None = None,
+        groups: Groups,
     ) -> None:
         self.settings, self.device = settings, device
-        autocast = DTYPES.get(settings["autocast"])
-        builder = Builder(layers, autocast, statistics_group, settings["pytorch_sync_gradient"])
-        self.net = Net(builder).to(device)
+        self.net = build(model, settings, groups).to(device)
         held = self.net.tensors()
         self.parameters = {name: held[name] for name in settings["parameters"]}
         for name in settings["frozen"]:
@@ -41,7 +48,7 @@ class Replica:
         self.scaler = torch.amp.GradScaler(device.type, enabled=bool(scaling), **(scaling or {}))
         if settings["ema"] is not None:
             # It copies the model that it is given, and a process group cannot be copied.
-            plain = Net(Builder(layers, autocast, None)).to(device)
+            plain = build(model, settings, Groups()).to(device)
             self.average = AveragedModel(plain, multi_avg_fn=get_ema_multi_avg_fn(settings["ema"]))
 
     def modules(self) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ from torch import distributed
 
 from worker.pytorch.data_parallel import Parallel
 from worker.pytorch.ddp import Distributed
+from worker.pytorch.imported import Groups
 from worker.pytorch.relay import IDLE_TIMEOUT, relay
 from worker.pytorch.replica import Replica
 from worker.pytorch.tensors import arrays, tensor
@@ -58,14 +59,15 @@ class Session:
         return self.groups[backend, first, size]
 
     def _job(self, settings: Message) -> Distributed | Parallel:
-        layers, gpus, size = self.plan["layers"], self.plan["gpus"], settings["statistics_group"]
+        model, gpus, size = self.plan["model"], self.plan["gpus"], settings["statistics_group"]
         device = torch.device("cuda", gpus[self.local_rank]) if gpus else torch.device("cpu")
         if not settings["distributed"]:
             wrapped_on = [] if settings["own_split"] else gpus[: settings["replicas"]]
-            return Parallel(Replica(layers, settings, device), wrapped_on)
+            return Parallel(Replica(model, settings, device, Groups()), wrapped_on)
         sync_group = self._group(distributed.get_rank() // size * size, size) if size > 1 else None
-        replica = Replica(layers, settings, device, sync_group)
-        return Distributed(replica, self._group(0, settings["replicas"]), layers[0]["input"])
+        everyone = self._group(0, settings["replicas"])
+        groups = Groups(sync_group, everyone if settings["sum_group"] > 1 else None)
+        return Distributed(Replica(model, settings, device, groups), everyone)
 
 
 def _gpus() -> Message:

@@ -9,19 +9,19 @@ import torch
 from torch import Tensor, nn
 
 # Of the forward under way. DataParallel runs each replica in a thread, which has its own.
-MASKS: ContextVar[dict[str, Tensor]] = ContextVar("masks")
+DRAWS: ContextVar[dict[str, Tensor]] = ContextVar("draws")
 PARTS: ContextVar[list[int]] = ContextVar("parts")
 
 
 class MaskedDropout(nn.Module):
     """Dropout, with the mask that replicheck drew."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, number: int) -> None:
         super().__init__()
-        self.name = name
+        self.number = number
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * MASKS.get()[self.name] if self.training else x
+        return x * DRAWS.get()[str(self.number)].view(x.shape) if self.training else x
 
 
 class Autocast(nn.Module):
@@ -35,9 +35,15 @@ class Autocast(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         parameters = [self.layer.weight, self.layer.bias]
-        rounded = [p + (self._round(p) - p).detach() for p in parameters if p is not None]
-        return self._round(self.compute(self._round(x), *rounded))
+        weights = [rounded_weight(p, self.dtype) for p in parameters if p is not None]
+        return rounded(self.compute(rounded(x, self.dtype), *weights), self.dtype)
 
-    def _round(self, x: Tensor) -> Tensor:
-        """The casts round the gradient too."""
-        return x.to(self.dtype).float()
+
+def rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """The casts round the gradient too."""
+    return x.to(dtype).float()
+
+
+def rounded_weight(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """Its gradient is not rounded."""
+    return weight + (rounded(weight, dtype) - weight).detach()

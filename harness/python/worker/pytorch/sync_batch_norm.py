@@ -13,7 +13,21 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from worker.pytorch.stand_ins import PARTS
 
 
-class _SumOverRanks(torch.autograd.Function):
+def build(
+    plain: type[_BatchNorm],
+    arguments: tuple[Any, ...],
+    group: distributed.ProcessGroup,
+    pytorch_gradient: bool,
+) -> nn.Module:
+    """`plain(*arguments)`, with the statistics of the group's whole batch."""
+    on_gpus = distributed.get_backend(group) == "nccl"
+    norm = nn.SyncBatchNorm(*arguments, process_group=group) if on_gpus else plain(*arguments)
+    if not pytorch_gradient:
+        return Exact(norm, group)
+    return norm if on_gpus else OnCpu(norm, group)
+
+
+class SumOverRanks(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, group: distributed.ProcessGroup) -> Tensor:
         context.group = group
@@ -23,7 +37,7 @@ class _SumOverRanks(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, dy: Tensor) -> tuple[Tensor, None]:
-        return _SumOverRanks.apply(dy, context.group), None
+        return SumOverRanks.apply(dy, context.group), None
 
 
 class Exact(nn.Module):
@@ -44,7 +58,7 @@ class Exact(nn.Module):
         own = distributed.get_rank(self.group)
         before, after = sum(parts[:own]), sum(parts[own + 1 :])
         placed = torch.cat([x.new_zeros(before, *x.shape[1:]), x, x.new_zeros(after, *x.shape[1:])])
-        gathered = _SumOverRanks.apply(placed, self.group)
+        gathered = SumOverRanks.apply(placed, self.group)
         if isinstance(self.norm, nn.SyncBatchNorm):
             # The forward of its base class is plain BatchNorm.
             return _BatchNorm.forward(self.norm, gathered)[before : before + len(x)]

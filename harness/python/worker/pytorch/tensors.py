@@ -12,6 +12,7 @@ DTYPES = {
     "f32": torch.float32,
     "f64": torch.float64,
     "i64": torch.int64,
+    "bool": torch.bool,
 }
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 

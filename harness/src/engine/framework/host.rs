@@ -74,7 +74,7 @@ impl Host {
             )));
         }
         let gpus = self.gpus_for(plan)?;
-        self.ask(&to_all(self.processes.len(), &settings::of_plan(plan, &gpus)))?;
+        self.ask(&vec![settings::of_plan(plan, &gpus)?; self.processes.len()])?;
         let stand_ins = limits::stand_ins(self.framework, plan, !gpus.is_empty());
         let device = match (self.framework, gpus.first()) {
             (Framework::Mxnet, _) => "CPU contexts".into(),

@@ -21,11 +21,13 @@ pub fn check(framework: Framework, plan: &Plan, has_torchrun: bool) -> Result<()
             (Framework::Mxnet, Framework::Torch) => {
                 Some("its `strategy` is not `gluon`, and torch runs it".into())
             }
-            _ if plan.model.is_imported() => Some("its model is imported".into()),
             _ if settings.gpus > MAX_REPLICAS && !has_torchrun => {
                 Some(format!("`gpus` is {}, and may be {MAX_REPLICAS} at most", settings.gpus))
             }
             _ if !job.trainable.contains(&true) => Some("it has no parameter to train".into()),
+            (Framework::Torch, _) if !job.strategy().is_distributed() && job.sum_group() > 1 && plan.model.training.sums_over_batch() => {
+                Some("its model takes a sum over the whole batch, which DataParallel's replicas cannot do".into())
+            }
             (Framework::Torch, _) => (!job.unbiased_variance())
                 .then(|| "PyTorch has no biased `running_variance`".into()),
             (Framework::Mxnet, _) => {
@@ -48,6 +50,7 @@ fn not_in_gluon(plan: &Plan, job: &Job) -> Option<&'static str> {
     let weight_norm =
         plan.model.tensors.iter().any(|tensor| matches!(tensor.start, Start::NormsOfNext));
     let unsupported = [
+        (plan.model.is_imported(), "way to run an imported model"),
         (weight_norm, "`weight_norm`"),
         (job.unbiased_variance(), "unbiased `running_variance` on the CPU"),
         (settings.grad_scaler.is_some(), "`grad_scaler` on the CPU"),
@@ -83,6 +86,12 @@ pub fn stand_ins(framework: Framework, plan: &Plan, on_gpus: bool) -> Vec<StandI
         |job: &Job| job.statistics_group > 1 && !plan.model.training.batch_norms.is_empty();
     let exact = any(&|job| synced(job) && !job.pytorch_sync_gradient());
     let possible = [
+        (
+            plan.model.is_imported(),
+            "the module",
+            "The imported module's own code did not run. Its stand-in was the graph file, run with \
+             PyTorch's operators and autograd",
+        ),
         (
             exact && !on_gpus,
             "SyncBatchNorm",

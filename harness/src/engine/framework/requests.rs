@@ -1,4 +1,4 @@
-//! A call as the workers get it: each replica's tensors, samples and dropout masks.
+//! A call as the workers get it: each replica's tensors, samples and random numbers.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 use super::settings::processes;
 use super::wire::{Frame, Packer};
 use crate::Result;
+use crate::engine::feed::draw_in_evaluation;
 use crate::engine::{Call, Feed, Replicas};
-use crate::model::Draw;
 use crate::scenario::format::Loss;
 use crate::scenario::{Data, Job, Plan};
 use crate::state::{Array, Component, DType, Name, State};
@@ -20,7 +20,7 @@ const CHUNK: usize = 1 << 24;
 /// Data on the host, read when it is first used.
 struct Table<'a> {
     data: &'a Data,
-    inputs: OnceCell<Vec<f32>>,
+    inputs: Vec<OnceCell<Vec<f32>>>,
     targets: OnceCell<Vec<f32>>,
 }
 
@@ -29,8 +29,8 @@ pub struct Batch {
     /// The samples' indices in the data, replica after replica.
     pub samples: Vec<u32>,
     pub parts: Vec<usize>,
-    /// Each dropout layer's name, input shape and mask.
-    masks: Vec<(String, Vec<usize>, Vec<f32>)>,
+    /// Each draw's number in the graph, its elements in a sample, and its values.
+    draws: Vec<(usize, usize, Vec<f32>)>,
 }
 
 pub struct Requests<'a> {
@@ -41,7 +41,11 @@ pub struct Requests<'a> {
 
 impl<'a> Requests<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        let table = |data| Table { data, inputs: OnceCell::new(), targets: OnceCell::new() };
+        let table = |data: &'a Data| Table {
+            data,
+            inputs: vec![OnceCell::new(); data.inputs.len()],
+            targets: OnceCell::new(),
+        };
         Self { plan, training: table(&plan.data), evaluation: table(plan.evaluation_data()) }
     }
 
@@ -59,19 +63,24 @@ impl<'a> Requests<'a> {
                     vec![(0..samples as u32).collect(); gpus]
                 };
                 let parts = shards.iter().map(Vec::len).collect();
-                vec![Batch { samples: shards.concat(), parts, masks: Vec::new() }]
+                let samples = shards.concat();
+                let draws = self.plan.model.evaluation.draws().map(|(number, draw, width)| {
+                    (
+                        number,
+                        width,
+                        draw_in_evaluation(self.plan.seed, &samples, number, draw, width),
+                    )
+                });
+                vec![Batch { draws: draws.collect(), samples, parts }]
             }
         }
     }
 
     fn training_batch(&self, feed: &Feed) -> Batch {
-        let layers =
-            self.plan.model.outline().iter().filter_map(|layer| Some((layer, layer.dropout()?)));
-        let masks = layers.enumerate().map(|(number, (layer, p))| {
-            let mask = feed.draw(number, Draw::Dropout(p), layer.input.iter().product());
-            (layer.name.clone(), layer.input.clone(), mask)
-        });
-        Batch { samples: feed.samples.clone(), parts: feed.parts.clone(), masks: masks.collect() }
+        let draws = self.plan.model.training.draws();
+        let draws =
+            draws.map(|(number, draw, width)| (number, width, feed.draw(number, draw, width)));
+        Batch { samples: feed.samples.clone(), parts: feed.parts.clone(), draws: draws.collect() }
     }
 
     /// One for each of the job's processes. The optimizer uses the gradients of `imposed`.
@@ -139,28 +148,32 @@ impl<'a> Requests<'a> {
         let table = if matches!(call, Call::Eval(_)) { &self.evaluation } else { &self.training };
         let (model, own) = (&self.plan.model, batch.positions(replica));
         let chosen = || batch.samples[own.clone()].iter().map(|&sample| sample as usize);
-        let x = rows(read(&table.data.inputs[0], &table.inputs)?, &model.inputs[0].shape, chosen());
+        let mut inputs = Vec::new();
+        for ((array, cell), input) in table.data.inputs.iter().zip(&table.inputs).zip(&model.inputs)
+        {
+            inputs.push(packer.array(&rows(read(array, cell)?, &input.shape, chosen()))?);
+        }
         let y = match (job.settings.loss, &table.data.targets) {
+            (Loss::Model, _) => None,
             (Loss::CrossEntropy, _) => {
                 let labels = chosen().map(|sample| table.data.labels()[sample].into());
-                Array::from_values(DType::I64, &[own.len()], labels)
+                Some(Array::from_values(DType::I64, &[own.len()], labels))
             }
             (Loss::Mse, Some(targets)) => {
-                rows(read(targets, &table.targets)?, &model.output, chosen())
+                Some(rows(read(targets, &table.targets)?, &model.output, chosen()))
             }
-            (Loss::Mse, None) | (Loss::Model, _) => {
-                Array::filled(DType::F32, &[&[own.len()], &model.output[..]].concat(), 0.0)
+            (Loss::Mse, None) => {
+                Some(Array::filled(DType::F32, &[&[own.len()], &model.output[..]].concat(), 0.0))
             }
         };
-        let mut masks = Map::new();
-        for (layer, shape, mask) in &batch.masks {
-            masks.insert(layer.clone(), packer.array(&rows(mask, shape, own.clone()))?);
+        let y = y.map(|y| packer.array(&y)).transpose()?;
+        let mut draws = Map::new();
+        for (number, width, values) in &batch.draws {
+            draws.insert(number.to_string(), packer.array(&rows(values, &[*width], own.clone()))?);
         }
         let overflows =
             matches!(call, Call::Train { overflow_on, .. } if *overflow_on == Some(replica));
-        Ok(
-            json!({"x": packer.array(&x)?, "y": packer.array(&y)?, "masks": masks, "overflows": overflows}),
-        )
+        Ok(json!({"inputs": inputs, "y": y, "draws": draws, "overflows": overflows}))
     }
 }
 

@@ -2,19 +2,36 @@
 
 use serde_json::{Map, Value, json};
 
+use super::wire::{Frame, Packer};
+use crate::Result;
+use crate::model::{Source, as_floats};
 use crate::scenario::format::{Optimizer, Rule, Scheduler, Weighting};
 use crate::scenario::{Job, Plan};
+use crate::state::Array;
 
 /// How many processes a job's replicas are spread over.
 pub fn processes(job: &Job) -> usize {
     if job.strategy().is_distributed() { job.settings.gpus } else { 1 }
 }
 
-pub fn of_plan(plan: &Plan, gpus: &[usize]) -> Value {
+pub fn of_plan(plan: &Plan, gpus: &[usize]) -> Result<Frame> {
     let jobs: Map<_, _> =
         plan.jobs.iter().map(|job| (job.name.to_string(), of_job(plan, job))).collect();
-    let model = &plan.model;
-    json!({"do": "begin", "layers": model.outline(), "output": model.output, "jobs": jobs, "gpus": gpus})
+    let mut packer = Packer::default();
+    let model = match &plan.model.source {
+        Source::Layers(outline) => json!({"layers": outline}),
+        Source::File { graph, constants, .. } => {
+            let packed = constants.iter().map(|(name, array)| {
+                let floats = Array::from_f32(array.shape(), &as_floats(array)?);
+                Ok((name.to_string(), packer.array(&floats)?))
+            });
+            json!({"graph": graph, "constants": packed.collect::<Result<Map<_, _>>>()?})
+        }
+    };
+    let output = &plan.model.output;
+    Ok(packer.finish(
+        &json!({"do": "begin", "model": model, "output": output, "jobs": jobs, "gpus": gpus}),
+    ))
 }
 
 fn of_job(plan: &Plan, job: &Job) -> Value {
@@ -41,6 +58,7 @@ fn of_job(plan: &Plan, job: &Job) -> Value {
         "distributed": job.strategy().is_distributed(),
         "own_split": settings.split.is_some(),
         "statistics_group": job.statistics_group,
+        "sum_group": job.sum_group(),
         "pytorch_sync_gradient": job.pytorch_sync_gradient(),
         "broadcast_buffers": settings.broadcast_buffers,
         "sync_gradients": settings.sync_gradients,

@@ -6,6 +6,9 @@ macro_rules! worker {
     ($($path:literal,)*) => {
         &[
             ("__main__.py", include_str!("../../../python/worker/main.py")),
+            ("graph/__init__.py", include_str!("../../../python/graph/__init__.py")),
+            ("graph/forward.py", include_str!("../../../python/graph/forward.py")),
+            ("graph/operations.py", include_str!("../../../python/graph/operations.py")),
             $((concat!("worker/", $path), include_str!(concat!("../../../python/worker/", $path))),)*
         ]
     };
@@ -23,8 +26,10 @@ pub const SOURCES: &Sources = worker![
     "pytorch/__init__.py",
     "pytorch/data_parallel.py",
     "pytorch/ddp.py",
+    "pytorch/imported.py",
     "pytorch/launcher.py",
     "pytorch/layers.py",
+    "pytorch/net.py",
     "pytorch/passes.py",
     "pytorch/relay.py",
     "pytorch/replica.py",

@@ -54,7 +54,7 @@ impl Unpacker<'_> {
         let (dtype, shape, start, end) =
             &<(String, Vec<usize>, usize, usize)>::deserialize(&location["$array"])
                 .map_err(invalid_answer)?;
-        let known = [DType::F32, DType::I64, DType::F64, DType::F16, DType::BF16];
+        let known = [DType::F32, DType::I64, DType::F64, DType::F16, DType::BF16, DType::Bool];
         let dtype = known.into_iter().find(|known| known.name() == dtype);
         let found = dtype.zip(self.0.get(*start..*end));
         let found =

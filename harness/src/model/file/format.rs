@@ -24,6 +24,7 @@ pub struct GraphFile {
     format: u64,
     pub inputs: Vec<Input>,
     pub tensors: Vec<Tensor>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub constants: Option<String>,
     pub train: Mode,
     pub eval: Mode,
@@ -80,7 +81,9 @@ impl Type {
 #[serde(deny_unknown_fields)]
 pub struct Mode {
     pub nodes: Vec<Node>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<Operand>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub loss: Option<Operand>,
     #[serde(default)]
     pub updates: BTreeMap<String, Operand>,

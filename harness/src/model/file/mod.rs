@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 
 use super::whole::{Input, Model, Source};
 use crate::state::Tensors;
-use crate::state::history::{named_digest, short};
 use crate::support::keys::{Checked, Problem};
 use crate::support::text::decode;
 use crate::{Error, Result, checkpoint};
@@ -32,7 +31,8 @@ pub fn read(path: &Path) -> Result<Model> {
         None => Tensors::new(),
     };
     let paths = [path.into()].into_iter().chain(beside).collect();
-    let source = Source::File { paths, digest: digest(&file, &constants)? };
+    let graph = serde_json::to_string(&file).map_err(Error::input)?;
+    let source = Source::File { paths, graph, constants: constants.clone() };
     build(&file, &constants, source).map_err(|reason| damaged(&reason))
 }
 
@@ -73,17 +73,6 @@ fn beside(path: &Path, name: &str) -> Checked<PathBuf> {
         )));
     }
     Ok(path.with_file_name(name))
-}
-
-/// Of what the files say, however the JSON is laid out. Snapshots store it, so a key that a later
-/// release adds must be left out where a file does not have it.
-fn digest(file: &GraphFile, constants: &Tensors) -> Result<u64> {
-    let mut hasher = blake3::Hasher::new();
-    serde_json::to_writer(&mut hasher, file).map_err(Error::input)?;
-    let sum = constants.iter().try_fold(0_u64, |sum, (name, array)| {
-        named_digest(name, array).map(|term| sum.wrapping_add(term))
-    })?;
-    Ok(short(hasher.update(&sum.to_le_bytes())))
 }
 
 fn build(file: &GraphFile, constants: &Tensors, source: Source) -> Checked<Model> {

@@ -29,7 +29,7 @@ pub struct Training {
     pub optimizer: Optimizer,
     pub scheduler: Option<Scheduler>,
     pub grad_scaler: Option<GradScaler>,
-    /// The type to which `linear` and `conv2d` round their inputs, weights and results.
+    /// The type to which linear layers, convolutions and matrix products round their inputs, weights and results.
     pub autocast: Option<HalfType>,
     /// Consecutive batches in a step.
     pub accumulate: usize,

@@ -46,12 +46,13 @@ impl Plan {
     pub fn fingerprint(&self) -> Result<u64> {
         let mut hasher = blake3::Hasher::new();
         hasher.update(&self.text_digest.to_le_bytes());
-        if let Source::File { digest, .. } = self.model.source {
-            hasher.update(&digest.to_le_bytes());
+        let mut of_model = vec![&self.given];
+        if let Source::File { graph, constants, .. } = &self.model.source {
+            hasher.update(graph.as_bytes());
+            of_model.push(constants);
         }
         let data = [&self.data].into_iter().chain(&self.eval_data).map(|data| &data.from_file);
-        for tensors in
-            data.chain([&self.given]).chain(self.files.iter().flat_map(|file| &file.replicas))
+        for tensors in data.chain(of_model).chain(self.files.iter().flat_map(|file| &file.replicas))
         {
             let sum = tensors.iter().try_fold(0_u64, |sum, (name, array)| {
                 named_digest(name, array).map(|term| sum.wrapping_add(term))

@@ -54,7 +54,7 @@ impl<'a> Feeder<'a> {
         for run in state.runs(|name| name.component() == Component::Rng)? {
             let [stream, draws] = counts(state, run.start, [names::STREAM, names::DRAWS])?;
             feed.draws.extend(run.clone().map(|_| [stream as u64, draws as u64]));
-            if self.plan.model.training.draws_random_numbers() {
+            if self.plan.model.training.draws().next().is_some() {
                 state.set(run, &[(names::DRAWS.into(), Array::integer(draws.saturating_add(1)))]);
             }
         }
