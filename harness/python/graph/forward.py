@@ -82,9 +82,9 @@ class Forward:
             self.tensors[settings[key]] if key in settings else None
             for key in ("running_mean", "running_var", "weight", "bias", "counter")
         )
-        momentum = settings.get("momentum", 0.0)
-        if counter is not None:
+        by_batch = settings["statistics"] == "batch"
+        momentum = settings.get("momentum", 0.0) if by_batch else 0.0
+        if by_batch and counter is not None:
             counter.add_(1)
             momentum = 1 / float(counter) if momentum == "cumulative" else momentum
-        by_batch = settings["statistics"] == "batch"
         return F.batch_norm(x, mean, variance, weight, bias, by_batch, momentum, settings["eps"])

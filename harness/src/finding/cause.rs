@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 #[derive(Clone, Copy)]
 pub struct Cause(&'static Description);
 
-/// The texts of a cause. Reports, `explain` and docs/causes.md are written from them.
+/// The texts of a cause. Reports and `explain` are written from them.
 pub(crate) struct Description {
     pub id: &'static str,
     /// What went wrong, in a few words.

@@ -1,4 +1,4 @@
-//! The causes as a manual: `explain`, and docs/causes.md.
+//! The causes as a manual, for `explain`.
 
 use super::terminal;
 use crate::Result;

@@ -7,8 +7,14 @@ use crate::support::Folder;
 #[test]
 fn the_page_of_causes_is_current() {
     let page = include_str!("../../../docs/causes.md").replace("\r\n", "\n");
-    let current = Folder::with(&[]).printed("explain --markdown");
-    assert!(page == current, "run `replicheck explain --markdown > docs/causes.md`");
+    let rows: String =
+        Cause::all().map(|cause| format!("| `{cause}` | {} |\n", cause.title())).collect();
+    assert!(
+        page.ends_with(&format!("|---|---|\n{rows}")),
+        "docs/causes.md should end with:\n{rows}"
+    );
+    let whole = Folder::with(&[]).printed("explain --markdown");
+    assert!(Cause::all().all(|cause| whole.contains(&format!("\n## {cause}\n"))));
 }
 
 #[test]

@@ -129,7 +129,8 @@ pub fn save(folder: &Folder, name: &str, tensors: &Tensors) {
 }
 
 pub fn data(samples: usize) -> Tensors {
-    let id = |place: usize| if place.is_multiple_of(4) { 1 + place % 3 } else { place * place % 7 % 5 };
+    let id =
+        |place: usize| if place.is_multiple_of(4) { 1 + place % 3 } else { place * place % 7 % 5 };
     let ids = (0..4 * samples).map(|place| id(place) as f32).collect();
     let x = (Dtype::F32, vec![samples, 4, 6], noise(99, &[samples, 24]));
     [("x".into(), x), ("ids".into(), (Dtype::I64, vec![samples, 4], ids))].into()
