@@ -46,6 +46,10 @@ pub fn reordered_sum(dtype: DType) -> f64 {
 /// of its own. A reordered sum may change it by this fraction of the largest gradient.
 pub const ZERO_GRADIENT: f64 = 1e-5;
 
+/// A gradient below that is looked at again if it differs by this fraction of its own norm. Noise
+/// differs by all of it, and a real gradient in `bf16` by a few percent.
+pub const TINY_GRADIENT: f64 = 0.25;
+
 /// Rounding can move a value across the corner of a ReLU, or change which of two is larger. The
 /// gradient then jumps. Up to this fraction of its norm, a jump in a few steps is taken for that.
 /// It is also above what rounding a constant to `bf16` does to every gradient.

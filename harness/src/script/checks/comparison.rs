@@ -143,6 +143,10 @@ impl Comparison<'_, '_> {
                 break;
             }
         }
+        let tiny = std::mem::take(&mut seen.tiny);
+        if !tiny.is_empty() && !seen.has(How::is_in_pass) {
+            self.look_again(leader, &tiny, &mut seen)?;
+        }
         Ok(seen)
     }
 
@@ -218,7 +222,7 @@ impl Comparison<'_, '_> {
             seen.doubts.extend(unknown.map(|(one, _)| {
                 format!("The gradients differ in step {}. A second look could not tell a fault from rounding.", one.step + 1)
             }));
-            seen.jumps += suspects.len();
+            seen.jumps += suspects.iter().filter(|one| !one.is_tiny).count();
             return Ok(false);
         };
         // Only the first step has its layers recorded.
@@ -249,6 +253,10 @@ impl Comparison<'_, '_> {
         } else if let Some(step) = seen.first_rounded.filter(|_| finding.causes.is_empty()) {
             finding.verdict = Verdict::Close;
             finding.add_cause(Cause::ROUNDING, rounding(&seen, step));
+        }
+        if finding.causes.iter().all(|one| one.cause == Cause::ROUNDING) {
+            seen.notes
+                .push("The last step's update, and anything after it, was not compared.".into());
         }
         Ok(Finding {
             compared: seen.compared,

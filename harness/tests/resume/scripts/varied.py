@@ -48,7 +48,11 @@ class Net(nn.Module):
         self.last = nn.LazyLinear(4) if "lazy" in words else nn.Linear(16, 4)
 
     def body(self, x):
-        return self.drop(self.norm(self.middle(self.act(self.first(x)))))
+        x = self.act(self.first(x))
+        if "tiny-branch" in words:
+            # As under LayerScale, the gradient of `middle` is a millionth of the others.
+            return x + 1e-6 * self.middle(x)
+        return self.drop(self.norm(self.middle(x)))
 
     def forward(self, x, y=None):
         if "recomputed" in words:
@@ -79,6 +83,13 @@ if "bypasses" in words:
     model = net
 if "one-percent" in words:
     net.middle.weight.register_hook(lambda gradient: gradient * 1.01)
+if "scrambled" in words:
+    net.middle.weight.register_hook(lambda gradient: gradient.flip(0))
+if "cancelled-bias" in words:
+    # The gradient of the bias before this norm is zero apart from rounding.
+    net.norm = nn.InstanceNorm1d(16)
+    net.norm.register_forward_pre_hook(lambda _, x: x[0].transpose(1, 2))
+    net.norm.register_forward_hook(lambda *call: call[2].transpose(1, 2))
 if "late-error" in words:
     net.first.weight.register_hook(lambda g: g + 0.01 * g.flip(0) * (step == steps - 2))
 if "corner" in words:

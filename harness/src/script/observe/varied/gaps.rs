@@ -62,6 +62,17 @@ impl<'a> Gradients<'a> {
         self.different.iter().rev().copied().filter(|(_, one)| is_beyond(one)).collect()
     }
 
+    /// Those that pass as rounding only because they are tiny beside the others. Each is either
+    /// zero apart from noise, or wrong: Adam makes a full step from a tiny gradient too.
+    pub fn tiny_and_different(&self) -> Found<'a> {
+        let is_tiny = |one: &Measure| {
+            self.excess(one) <= 1.0
+                && one.differing >= MIN_ELEMENTS
+                && one.gap.sqrt() > tolerance::TINY_GRADIENT * one.size.sqrt()
+        };
+        self.different.iter().rev().copied().filter(|(_, one)| is_tiny(one)).collect()
+    }
+
     /// Whether it is more than a jump that needs no second look.
     pub fn is_large(&self, one: &Measure) -> bool {
         let share = self.limit().max(tolerance::GRADIENT_JUMP);

@@ -18,6 +18,8 @@ pub struct Seen {
     pub differences: Vec<(At, RunDifference)>,
     /// The steps that need a second look.
     pub suspects: Vec<Suspect>,
+    /// The steps in which a tiny gradient first differs.
+    pub tiny: Vec<Suspect>,
     /// Why the runs cannot be said to agree.
     pub doubts: Vec<String>,
     pub warnings: Vec<String>,
@@ -189,6 +191,8 @@ impl<'a> Scan<'a> {
             if gradients.size > 0.1 * gradients.peak && share < gradients.limit() {
                 self.seen.largest_rounding = self.seen.largest_rounding.max(share);
             }
+            let tiny = Suspect::of_tiny(pair.number, &gradients, &self.seen.tiny);
+            self.seen.tiny.extend(tiny.filter(|_| !is_hidden));
             self.has_other_outputs |= pair.outputs_match() == Some(false);
             self.rounded.extend(Some(gradients).filter(|one| one.half.is_some()));
         } else if let Some(known) = inputs::weighting(pair, tensors).or(scale) {

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::factors;
-use super::gaps::{self, Gradients};
+use super::gaps::{self, Found, Gradients};
 use super::inputs::{self, Weights};
 use super::step::{Joined, StepPair, totals_match};
 use crate::diagnose::observations::{How, Place, RunDifference};
@@ -21,6 +21,8 @@ use crate::state::DType;
 pub struct Suspect {
     pub step: u64,
     pub is_large: bool,
+    /// Whether its tensors are tiny beside the others, and may be only noise.
+    pub is_tiny: bool,
     pub half: Option<DType>,
     /// Each with its rank. The one that differs most is first.
     tensors: Vec<(usize, Measure)>,
@@ -41,13 +43,53 @@ impl Suspect {
         found.sort_by_key(|(_, one)| !gradients.is_large(one));
         let is_large = gradients.is_large(found.first()?.1);
         let tensors = found.into_iter().map(|(rank, one)| (rank, one.clone())).collect();
-        Some(Self { step, is_large, half: gradients.half, tensors, peak: gradients.peak })
+        Some(Self {
+            step,
+            is_large,
+            is_tiny: false,
+            half: gradients.half,
+            tensors,
+            peak: gradients.peak,
+        })
+    }
+
+    /// Of the tiny gradients that differ, and that are in none of the `earlier` suspects.
+    pub fn of_tiny(step: u64, gradients: &Gradients, earlier: &[Self]) -> Option<Self> {
+        let known = || earlier.iter().flat_map(|suspect| &suspect.tensors);
+        let found = gradients.tiny_and_different().into_iter();
+        let new = found.filter(|(_, one)| !known().any(|(_, known)| known.name == one.name));
+        let tensors = Vec::from_iter(new.map(|(rank, one)| (rank, one.clone())));
+        let (half, peak) = (gradients.half, gradients.peak);
+        (!tensors.is_empty()).then_some(Self {
+            step,
+            is_large: true,
+            is_tiny: true,
+            half,
+            tensors,
+            peak,
+        })
+    }
+
+    /// The tiny gradients that are no noise: after the move they differ as before, and the leading
+    /// run's own have hardly changed.
+    fn real_ones<'a>(&self, pair: &StepPair<'a>, again: &Gradients<'a>) -> Found<'a> {
+        let is_real = |&(rank, now): &(usize, &Measure)| {
+            let mut before =
+                self.tensors.iter().filter(|one| one.0 == rank && one.1.name == now.name);
+            before.any(|(_, before)| is_alike(before, now))
+                && moved(pair, now).all(|moved| 5.0 * moved.gap.sqrt() < now.gap.sqrt())
+        };
+        again.different.iter().rev().copied().filter(is_real).collect()
     }
 
     /// `runs` made the step again: the one that followed, and the one that led.
     pub fn outcome(&self, runs: [&Recording; 2]) -> Outcome {
         let Some(pair) = StepPair::of(runs, self.step) else { return Outcome::Unknown };
         let Some(again) = Gradients::of(&pair, self.peak) else { return Outcome::Unknown };
+        if self.is_tiny {
+            let is_noise = self.real_ones(&pair, &again).is_empty();
+            return if is_noise { Outcome::Rounding } else { Outcome::Fault };
+        }
         let found = again.beyond_rounding();
         let found =
             HashMap::<_, _>::from_iter(found.iter().map(|&(rank, one)| ((rank, &one.name), one)));
@@ -65,8 +107,7 @@ impl Suspect {
             return Outcome::Rounding;
         };
         // It is new noise. A deep model has jumps in every step, and far larger ones from the move.
-        let moved = pair.expected.gradients().into_iter().flat_map(|(_, all)| &all.different);
-        let moved = moved.filter(|one| one.name == now.name).map(|one| one.gap / one.size);
+        let moved = moved(&pair, now).map(|one| one.gap / one.size);
         match (moved.fold(0.0, f64::max) / (now.gap / now.size)).sqrt() {
             3.0.. => Outcome::Rounding,
             1.5.. => Outcome::Unknown,
@@ -81,7 +122,11 @@ impl Suspect {
         if let Some(scale) = factors::scale(&gradients) {
             return Some(scale);
         }
-        let found = gradients.beyond_rounding();
+        let found = if self.is_tiny {
+            self.real_ones(&pair, &gradients)
+        } else {
+            gradients.beyond_rounding()
+        };
         let place = first_layer(&pair, false).unwrap_or_else(|| match pair.outputs_match() {
             Some(false) => Place::Forward,
             Some(true) if inputs::sample_weights(&pair) == Weights::Irregular => Place::Loss,
@@ -95,6 +140,12 @@ impl Suspect {
         };
         Some(RunDifference::new(How::Pass(place), gaps::differences(&found)).blaming(layers))
     }
+}
+
+/// How the move changed this gradient in the leading run.
+fn moved<'a>(pair: &StepPair<'a>, gradient: &Measure) -> impl Iterator<Item = &'a Measure> {
+    let all = pair.expected.gradients().into_iter().flat_map(|(_, all)| &all.different);
+    all.filter(|one| one.name == gradient.name)
 }
 
 /// Whether two differences have about the same size and direction.
