@@ -37,11 +37,11 @@ class Replica:
             held[name].requires_grad_(False)
 
         kind, keys = settings["optimizer"]
-        groups = [
+        param_groups = [
             {**group, "params": [held[name] for name in group["params"]]}
             for group in settings["groups"]
         ]
-        self.optimizer = getattr(torch.optim, kind)(groups, **keys)
+        self.optimizer = getattr(torch.optim, kind)(param_groups, **keys)
         self.schedule = Schedule(self.optimizer, settings)
         self.average = None
         scaling = settings["grad_scaler"]
