@@ -60,6 +60,7 @@ jobs:
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
       - run: pip install --quiet torch numpy lightning 'transformers[torch]' accelerate peft deepspeed
       - run: TORCH_PYTHON=$(command -v python) cargo test --locked --test resume --test import -- --ignored
+      - run: TORCH_PYTHON=$(command -v python) cargo test --locked --test cuda nightly_with_pytorch
 
   # The probe runs in the user's Python. Its own tests run on an old and a middle version too.
   versions:
