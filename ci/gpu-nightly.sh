@@ -1,5 +1,23 @@
 #!/usr/bin/env bash
-# Everything that only a real GPU can show. docs/gpu.md describes each stage.
+# Everything that only a real GPU can show. The stages:
+#
+#   doctor         every kernel on every GPU
+#   snapshots      the scenarios, against the snapshots that the CPU wrote
+#   repeats        equal digests in three more runs: on all GPUs, on the first, and on all
+#   against-cpu    the scenarios under a fresh seed, with --against cpu
+#   memcheck, initcheck, racecheck, synccheck
+#                  `doctor` under each tool of compute-sanitizer
+#   timings        BatchNorm and a step of ResNet-18 beside cuDNN, or else `doctor --speed`. They
+#                  fail nothing. The aim on an H100 is BatchNorm at 80% of a copy's bandwidth, and
+#                  no slower than cuDNN
+#   torch-one-gpu  one_gpu_resume with --against torch. PyTorch must run on a GPU
+#   resume         a CUDA script with dropout, AMP and fused AdamW: sound, and without its
+#                  generator, scaler or optimizer. It must run on a GPU
+#   against-torch  the scenarios with --against torch. PyTorch takes the CPU for those with more
+#                  replicas than there are GPUs. If that is all of them, the stage is inconclusive
+#
+# The last three need --python. A stage whose tool is absent is skipped by name, and one that runs
+# out of time fails. summary.txt gives each stage's result, and the devices that it ran on.
 set -euo pipefail
 
 usage="usage: ci/gpu-nightly.sh [OPTION]...

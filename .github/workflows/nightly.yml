@@ -13,7 +13,7 @@ permissions:
   contents: read
 
 jobs:
-  # docs/ci.md says what the runner needs. With no real GPU the script fails.
+  # docs/contributing.md says what the runner needs. With no real GPU the script fails.
   gpu:
     strategy:
       fail-fast: false

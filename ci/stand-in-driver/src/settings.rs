@@ -16,7 +16,8 @@ pub struct Settings {
     pub jit_error: Option<String>,
     /// Devices come in groups of this many, and only those of one group can be peers.
     pub peers: usize,
-    /// Where the counts are written.
+    /// A file for the launches, host syncs, peer copies, their bytes and how many went through the
+    /// host, as JSON. A copy to or from ordinary host memory counts as a sync.
     pub counts: Option<PathBuf>,
     /// Whether it only counts: every device is like the first, no kernel runs, and all results are 0.
     pub count_only: bool,

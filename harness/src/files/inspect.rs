@@ -1,4 +1,10 @@
 //! What one checkpoint holds, what it lacks, and whether it is sound.
+//!
+//! Roles are guessed, so a floating-point tensor of more than one element is checked whatever its
+//! role. A NaN or an infinity is only noted in a single number or a Python list outside the model,
+//! optimizer and EMA, and in a vector that is named like a log. An `nn.Parameter` is part of the
+//! model wherever it is. So is a number in a bare state dict, unless it is named like a log or a
+//! counter. Between replicas, differences in generators, data positions and logs are only noted.
 
 use std::collections::HashSet;
 use std::path::Path;

@@ -1,5 +1,10 @@
 //! `equal` and `sound` mean that everything was read. This finds what was not, and keeps a finding
 //! from passing if that could change it.
+//!
+//! A module's tensors outside its `state_dict()`, such as a buffer that is not persistent, make a
+//! comparison with a state dict inconclusive. So is one of two modules whose names had to be
+//! aligned, unless all their attributes agree. Damage or a difference in what was read still fails,
+//! and `--allow` cannot pass it then.
 
 use indexmap::{IndexMap, IndexSet};
 

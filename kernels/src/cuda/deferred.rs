@@ -2,6 +2,8 @@
 //!
 //! An optimizer step over many tensors so becomes one launch, and all that is ready to go from one
 //! GPU to another becomes one copy. Tensors never change, so the order of the work changes no bit.
+//!
+//! An error in such work, such as a lack of memory, is reported by the layer that needs the result.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};

@@ -2,6 +2,13 @@
 //!
 //! The kernels are the CUDA C in this crate's `cuda/` folder, shipped as the PTX beside it. Each
 //! file here that is named after one there prepares its launches.
+//!
+//! Each GPU has one stream, and memory comes from the driver's stream-ordered pool where there is
+//! one. The host waits once for each GPU, at the end of a step, for the losses and the digests
+//! together. Gradient clipping, a gradient scaler, weight norm and uploads that do not fit the
+//! page-locked memory (large dropout masks) add waits. So does a driver with no pool, which must
+//! wait before it frees memory. Smaller images add copies between GPUs, since more leaves of a sum
+//! then cross them.
 
 mod arguments;
 mod channel;

@@ -1,4 +1,6 @@
 //! Copies between GPUs: many tensors in one bucket, and straight across where the GPUs allow it.
+//!
+//! Elsewhere they go through the host. Events order them.
 
 use cudarc::driver::result::device;
 use cudarc::driver::sys::{self, CUresult};

@@ -1,4 +1,6 @@
 //! Finds a few rename rules that lead from each name to its known partner.
+//!
+//! A rule must fit at least half of the tensors that it matches, by their values.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;

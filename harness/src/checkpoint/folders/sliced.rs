@@ -1,5 +1,9 @@
 //! What `HuggingFaceStorageWriter` saves with `save_distributed`: each rank's slices as safetensors,
 //! with their offsets in the metadata.
+//!
+//! The number of ranks is not recorded. `inspect` passes a folder if its tensors end in a short
+//! slice, or if more of them are as long as another layer's input than with any greater number of
+//! ranks. Otherwise it is inconclusive, and so is `diff` if only a greater number fits.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet, HashMap};

@@ -1,4 +1,9 @@
 //! From a pickle's graph to leaves under dotted paths.
+//!
+//! An object of an unknown class gives `__class__`, its constructor's arguments by position, and
+//! its attributes. A sparse tensor gives its indices, values and size. A complex one is real
+//! numbers with a last axis of 2. A `quint4x2` or `quint2x4` one gives its packed bytes, size and
+//! quantizer.
 
 use std::collections::HashMap;
 use std::fmt::Display;

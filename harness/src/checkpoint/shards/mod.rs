@@ -2,6 +2,9 @@
 //!
 //! A reader marks a rank's part as a [`Shard`]. [`merge`] gives every rank the whole tensor in its
 //! place, so the ranks are replicas like any others. [`zero`] does the same for DeepSpeed's files.
+//!
+//! One rank's file on its own is read as its local tensors, each with its position in
+//! `NAME.__shard__`. DeepSpeed's model-parallel parts stay below `mp_rank_00` and so on.
 
 mod combine;
 mod ranks;

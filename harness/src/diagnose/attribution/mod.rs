@@ -3,6 +3,10 @@
 //! The two histories are aligned by step. Digests show at which stages a new difference appeared, and
 //! only those are replayed for the rules. Each claim becomes an `Origin`. It is blamed for what later
 //! steps compute from its tensors, until the sides match again.
+//!
+//! A load or a copy continues its source's history. A change on one side is compared with the state
+//! that it started from, so an earlier fault does not hide it. In a step that both sides took, the
+//! rules get only what earlier differences do not account for.
 
 mod changes;
 mod flow;

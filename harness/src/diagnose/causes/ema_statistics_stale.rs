@@ -1,4 +1,7 @@
 //! The averaged copy's BatchNorm statistics never moved.
+//!
+//! In a script, it is a fault only if the copy is evaluated or saved. `update_bn` before the
+//! evaluation passes.
 
 use crate::Result;
 use crate::compare::Side;

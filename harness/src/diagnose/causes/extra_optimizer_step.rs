@@ -1,4 +1,6 @@
 //! The optimizer stepped with no backward pass.
+//!
+//! It passes if the state changes again before the next pass, as by a load or a cast.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};

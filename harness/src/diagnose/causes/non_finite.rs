@@ -1,4 +1,7 @@
 //! The state holds NaN, infinity or a negative variance.
+//!
+//! In a script, the value must stay so. A step that a scaler skips passes, and so do damage that
+//! the script undoes and a mask of `-inf`. Running statistics are read before every pass.
 
 use crate::Result;
 use crate::compare::{Difference, Gap, InvalidValues, Side};

@@ -1,4 +1,13 @@
 //! Two fresh runs of the command differ.
+//!
+//! The source is looked for in this order:
+//!
+//! - A generator whose state differs, and from which the run draws where the difference arises.
+//! - `PYTHONHASHSEED`, if two more short runs with one hash seed agree.
+//! - A generator in a dataset, if those runs still take different batches and its state differs. A
+//!   loader's workers draw from copies of it.
+//! - The first layer, forward or backward, whose inputs match in those runs and whose result does
+//!   not.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};

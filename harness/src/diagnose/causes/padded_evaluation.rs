@@ -1,4 +1,8 @@
 //! The evaluation counted some samples twice.
+//!
+//! In a script, a sum passes if it counts the right number of samples, or if the repeats do not
+//! enter it. If the ranks add up no count, one short run changes the outputs for the repeated
+//! samples, to see whether the figures change. If the script gathers its results, it is a remark.
 
 use crate::Result;
 use crate::compare::Side;

@@ -1,4 +1,7 @@
 //! Some parameters are in no optimizer.
+//!
+//! They need not belong to a module. Parameters with `requires_grad_(False)`, layers in evaluation
+//! mode and weights that have a master copy pass.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};

@@ -1,4 +1,7 @@
 //! The values were cast to a lower precision.
+//!
+//! In a script, casting a copy is no fault. A save is one if it is given rounded values in place of
+//! a live tensor, with no full copy beside them.
 
 use rayon::prelude::*;
 

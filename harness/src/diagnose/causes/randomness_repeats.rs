@@ -1,4 +1,8 @@
 //! The training draws the same random numbers again.
+//!
+//! A generator goes back, a shuffled epoch repeats its order, or two of a loader's workers begin
+//! with the same numbers, in one epoch or in two. A fixed seed for validation that is undone
+//! passes. So do a seed for each sample, and a batch that is replayed on purpose.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};

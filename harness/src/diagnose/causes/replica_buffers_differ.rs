@@ -1,4 +1,7 @@
 //! Each rank trains with its own value of a buffer.
+//!
+//! The buffer must be saved, and its values must reach the output or the graph of a training
+//! forward. One that is only written is a remark, and one that DDP broadcasts passes.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};

@@ -1,4 +1,7 @@
 //! Each replica keeps its own BatchNorm statistics.
+//!
+//! In a script, it is a fault if a rank evaluates with other statistics than rank 0. Statistics
+//! that are broadcast first pass, and so does an evaluation on rank 0 alone.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};

@@ -1,4 +1,8 @@
 //! The replicas are no longer one model.
+//!
+//! In a script, it is a fault if parameters differ under DDP, or although the ranks share their
+//! gradients, or in a module that was left outside the DDP wrapper. Tensor and pipeline
+//! parallelism, sharding and local SGD pass.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim, Occasion};

@@ -1,4 +1,16 @@
 //! A kill in a save leaves nothing to resume from.
+//!
+//! The second save is killed at up to three points:
+//!
+//! - In the middle of the largest file, by a limit on the size of files. The limit holds only from
+//!   a write under `{out}` to the next write elsewhere.
+//! - Between the first change to the checkpoint's files and the next write, renaming or removal.
+//! - When rank 0 has written its part and the others have not. If one rank writes three files or
+//!   more, it is before the last of them.
+//!
+//! A temporary file that is renamed is sound, and so is falling back to an older checkpoint. If
+//! `--resume-args` names the checkpoint, the newest one fails with an error, and the older one is
+//! untouched, the check passes with a note: the user can name the older one.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};

@@ -1,4 +1,8 @@
 //! What was saved still shared memory with the live tensors.
+//!
+//! In a script, another thread is given live tensors, and the training changes them before it
+//! returns. Or a save is given the `state_dict()` of an earlier step, such as the best one, with no
+//! copy. Whatever `resume` then finds lost is a remark, since it may be an effect.
 
 use indexmap::IndexMap;
 

@@ -1,4 +1,7 @@
 //! The save came before its step was over.
+//!
+//! A short resumed run shows whether the rest of the step is lost. With no `--checkpoint` there is
+//! no such run, so only a scheduler or a scaler in the file is reported.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};

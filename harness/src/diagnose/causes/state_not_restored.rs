@@ -1,4 +1,19 @@
 //! A variable that no `state_dict` holds was lost.
+//!
+//! The variables are numbers, flags, tensors, arrays and containers: in the user's frames and
+//! modules, on the objects that those reach, and in the copy of the dataset that a loader's workers
+//! took. A model's `requires_grad` flags count as one. Many differ after any resume and do no harm,
+//! so the script is resumed again with state put back from the run that saved:
+//!
+//! - First the watched objects and generators. If the runs now agree, no cause is left to find.
+//! - Then also every variable that differed. Halving finds the ones that are needed, in about `2
+//!   log2 N + 3` runs for one among N. One that is part of a hand-written schedule, optimizer,
+//!   average or sampler is the source of that cause instead.
+//! - Then the same without the generators, to see whether a generator that differs is a fault too.
+//!
+//! A freshly loaded model must also evaluate as the live one did. If training changes an attribute
+//! of one of the user's module classes, and putting it back changes the outputs in evaluation mode,
+//! it is this cause, even if the next step would have set the attribute again.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};

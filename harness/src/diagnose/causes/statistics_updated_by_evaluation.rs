@@ -1,4 +1,8 @@
 //! An evaluation changed the running statistics.
+//!
+//! The samples must be ones that the model does not train on: from another loader, or from a batch
+//! that comes again. So a forward under `no_grad` in a GAN or an RL loop passes, and so do
+//! pseudo-labels and `update_bn`.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};

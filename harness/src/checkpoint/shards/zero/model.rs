@@ -1,4 +1,8 @@
 //! The parameters that a `model_states` file names, and their whole tensors.
+//!
+//! A state reads the same in every stage, so `ds_config.zero_optimization` is left out. If the
+//! weights that stages 1 and 2 ran with are not the `f32` ones rounded, they are kept as
+//! `optimizer.state.NAME.model_copy`.
 
 use std::collections::HashSet;
 
