@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from types import ModuleType
 
 from .imports import when_imported
@@ -17,6 +18,8 @@ def arm() -> None:
 
 
 def _install(folder: str, torch: ModuleType) -> None:
+    # Many images set PYTHONDONTWRITEBYTECODE. Every process of every run would compile the probe.
+    own, sys.dont_write_bytecode = sys.dont_write_bytecode, False
     try:
         from .hooks import install
 
@@ -24,6 +27,8 @@ def _install(folder: str, torch: ModuleType) -> None:
         _reached(folder, "torch")
     except Exception as error:
         _reached(folder, "refused", f"PyTorch {torch.__version__}: {error!r}")
+    finally:
+        sys.dont_write_bytecode = own
 
 
 def _reached(folder: str, stage: str, text: str = "") -> None:

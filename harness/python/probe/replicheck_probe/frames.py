@@ -31,6 +31,18 @@ def is_users_class(kind: type) -> bool:
     return isinstance(path, str) and is_users_file(path)
 
 
+def users_modules() -> Iterator[tuple[str, Any]]:
+    """With their names. There are thousands of others, and no attribute of theirs is copied."""
+    for name, module in list(sys.modules.items()):
+        try:
+            # This runs no code of a lazy module.
+            path = object.__getattribute__(module, "__dict__").get("__file__")
+        except (AttributeError, TypeError):
+            continue
+        if isinstance(path, str) and is_users_file(path):
+            yield name, module
+
+
 def stack() -> Iterator[FrameType]:
     """The frames that are not the probe's, innermost first."""
     frame: FrameType | None = sys._getframe()

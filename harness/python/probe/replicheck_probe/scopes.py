@@ -97,12 +97,9 @@ def _code_scopes() -> Iterator[Scope]:
         if name != "<module>":
             names[name] += 1
             yield _frame_scope(name + "'" * (names[name] - 1) + "()", frame)
-    for name, module in list(sys.modules.items()):
-        scope = walk.attributes(module)
-        path = scope.get("__file__")
-        is_users = isinstance(path, str) and frames.is_users_file(path)
-        if is_users and module is not main and issubclass(type(module), types.ModuleType):
-            yield Scope(name, vars(module), _public(scope), is_code=True)
+    for name, module in frames.users_modules():
+        if module is not main and issubclass(type(module), types.ModuleType):
+            yield Scope(name, vars(module), _public(walk.attributes(module)), is_code=True)
 
 
 def _frame_scope(name: str, frame: types.FrameType) -> Scope:

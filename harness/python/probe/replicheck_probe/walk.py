@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import logging
-import sys
 import types
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -43,10 +42,8 @@ def reachable() -> Iterator[tuple[str, Any]]:
     own = frames.users_frames()
     scopes = [frames.variables(frame) for frame in own] + [frame.f_globals for frame in own]
     users = [pair for scope in scopes for pair in _variables(scope)]
-    for name, module in list(sys.modules.items()):
-        scope = attributes(module)
-        if isinstance(scope.get("__file__"), str) and frames.is_users_file(scope["__file__"]):
-            users += [(f"{name}.{key}", value) for key, value in _variables(scope)]
+    for name, module in frames.users_modules():
+        users += [(f"{name}.{key}", value) for key, value in _variables(attributes(module))]
     libraries = [pair for frame in frames.stack() for pair in _variables(frames.variables(frame))]
     # The objects are held, so that no other takes the address of one.
     named: dict[int, Any] = {}
@@ -63,7 +60,11 @@ def reachable() -> Iterator[tuple[str, Any]]:
                 named[id(thing)] = thing
                 yield name, thing
             if depth < DEPTH:
-                queue.extend((f"{name}.{key}", item, depth + 1) for key, item in _inside(thing))
+                queue += [
+                    (f"{name}.{key}", item, depth + 1)
+                    for key, item in _inside(thing)
+                    if not issubclass(type(item), _ATOMS)
+                ]
 
 
 def _variables(scope: Any) -> Iterator[tuple[str, Any]]:
