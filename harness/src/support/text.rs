@@ -1,6 +1,9 @@
 //! Numbers, lists and users' text, formatted for messages.
 
 use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
@@ -149,6 +152,15 @@ pub fn command_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String 
 /// Whether no character of it means anything to a shell.
 pub fn is_plain_word(text: &str) -> bool {
     text.chars().all(|one| one.is_alphanumeric() || "_-+.,:=/@".contains(one))
+}
+
+/// A file's bytes, or None if it has more than `max`.
+pub fn read_at_most(path: &Path, max: u64) -> io::Result<Option<Vec<u8>>> {
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    // A pipe does not know its size.
+    let is_too_large =
+        file.metadata()?.len() > max || file.take(max + 1).read_to_end(&mut bytes)? as u64 > max;
+    Ok((!is_too_large).then_some(bytes))
 }
 
 /// Text as editors and shells save it, with plain line ends.

@@ -6,14 +6,12 @@ mod nodes;
 mod operation;
 mod table;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::whole::{Input, Model, Source};
 use crate::state::Tensors;
 use crate::support::keys::{Checked, Problem};
-use crate::support::text::decode;
+use crate::support::text::{decode, read_at_most};
 use crate::{Error, Result, checkpoint};
 use format::{GraphFile, VERSION, Version};
 use table::Table;
@@ -37,16 +35,11 @@ pub fn read(path: &Path) -> Result<Model> {
 }
 
 fn text(path: &Path) -> Checked<String> {
-    let unreadable = |error| Problem::new(format!("cannot be read: {error}"));
-    let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
-    let size = file.metadata().map_err(unreadable)?.len();
-    let too_large =
-        || Problem::new(format!("a graph file may have {} MB at most", MAX_BYTES / 1_000_000));
-    if size > MAX_BYTES
-        || file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > MAX_BYTES
-    {
-        return Err(too_large());
-    }
+    let bytes = read_at_most(path, MAX_BYTES)
+        .map_err(|error| Problem::new(format!("cannot be read: {error}")))?
+        .ok_or_else(|| {
+            Problem::new(format!("a graph file may have {} MB at most", MAX_BYTES / 1_000_000))
+        })?;
     decode(&bytes).ok_or_else(|| {
         Problem::new("this is not text, as the graph file that `replicheck import` writes is")
     })

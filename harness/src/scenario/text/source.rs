@@ -1,8 +1,6 @@
 //! A file's text, and where each key lies in it.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 use toml::{Spanned, Table};
 
 use crate::support::keys::Problem;
-use crate::support::text::decode;
+use crate::support::text::{decode, read_at_most};
 use crate::{Error, Result};
 
 const MAX_MEBIBYTES: u64 = 32;
@@ -34,17 +32,12 @@ struct Place {
 
 impl ScenarioText {
     pub fn read(path: &Path) -> Result<(Self, Table)> {
-        let mut bytes = Vec::new();
-        let limit = MAX_MEBIBYTES << 20;
-        let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| Error::file(path, format!("cannot be read: {error}")))? as u64
-            > limit
-        {
-            let reason = format!(
-                "a scenario may be {MAX_MEBIBYTES} MiB at most; large data belongs in a file that `data.file` names"
-            );
-            return Err(Error::file(path, reason));
-        }
+        let too_large = format!(
+            "a scenario may be {MAX_MEBIBYTES} MiB at most; large data belongs in a file that `data.file` names"
+        );
+        let bytes = read_at_most(path, MAX_MEBIBYTES << 20)
+            .map_err(|error| Error::file(path, format!("cannot be read: {error}")))?
+            .ok_or_else(|| Error::file(path, too_large))?;
         let not_text = "this is not text in UTF-8 or UTF-16, as a scenario is; `inspect` and `diff` read checkpoints";
         let text = decode(&bytes).ok_or_else(|| Error::file(path, not_text))?;
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
