@@ -1,4 +1,4 @@
-//! The BatchNorm statistics did not come back from the checkpoint.
+//! The BatchNorm statistics, or other buffers, did not come back from the checkpoint.
 
 use crate::Result;
 use crate::diagnose::case::{Case, Claim};
@@ -12,7 +12,7 @@ use crate::support::text::list;
 impl Cause {
     pub(crate) const STATISTICS_NOT_RESTORED: Self = Self::new(&Description {
         id: "statistics-not-restored",
-        title: "the BatchNorm statistics did not come back from the checkpoint",
+        title: "the BatchNorm statistics, or other buffers, did not come back from the checkpoint",
         signature: "Running statistics are absent, as in a fresh start, or otherwise not what was \
             saved.",
         meaning: "They are buffers, not parameters, so code that saves or copies `parameters()` \
