@@ -69,6 +69,7 @@ class Hooks:
             self.recorder.notify(event, *facts)
 
     def finish(self) -> None:
+        self.recorder.notify(Listener.before_exit)
         with contextlib.suppress(OSError):
             self.recorder.run.journal.flush()
 
@@ -144,6 +145,14 @@ class Hooks:
             return result
 
         return state_dict
+
+    def around_load(self, original: Function) -> Function:
+        def load_state_dict(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if not is_compiling():
+                self.notify(Listener.before_load, module)
+            return original(module, *args, **kwargs)
+
+        return load_state_dict
 
     def around_fetch(self, original: Function) -> Function:
         def fetch(iterator: Any) -> Any:
@@ -231,6 +240,7 @@ def install(folder: str) -> Hooks:
     register_optimizer_step_pre_hook(hooks.optimizer_hook(Listener.before_step))
     if hooks.recorder.run.plan.lockstep:
         register_optimizer_step_pre_hook(hooks.update_hook())
+        hooks.wrap(torch.nn.Module, "load_state_dict", hooks.around_load)
     register_optimizer_step_post_hook(hooks.optimizer_hook(Listener.after_step))
     when_imported("torch._dynamo", hooks.hide_from)
     atexit.register(hooks.finish)

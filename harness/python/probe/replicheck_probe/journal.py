@@ -39,6 +39,8 @@ class Plan:
     delay_background_save: bool
     # Which outputs of an evaluation are changed.
     alteration: dict[str, Any] | None
+    # Whether the training set's samples are read without their noise.
+    plain_samples: bool
     # Where in a save the run is killed.
     kill: dict[str, Any] | None
     # Whether the full state is also stored soon after a load.

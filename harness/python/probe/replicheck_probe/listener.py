@@ -41,6 +41,9 @@ class Listener:
     def after_scaler_update(self, scaler: Any, result: None) -> None:
         """A gradient scaler has finished a step, which it may have skipped."""
 
+    def before_load(self, module: Any) -> None:
+        """A module's `load_state_dict` is called. It comes only in a run that leads or follows."""
+
     def after_load(self, thing: Any, result: Any) -> None:
         """A module's or an optimizer's `load_state_dict` has returned."""
 
@@ -76,3 +79,6 @@ class Listener:
 
     def after_loader_end(self, iterator: Any) -> None:
         """It was asked for a batch, and had none left."""
+
+    def before_exit(self) -> None:
+        """The script has ended. Its objects and its process group may be gone."""

@@ -29,10 +29,18 @@ class Batch:
         each = [digest_later([one], BATCH_SAMPLE) for one in data]
         most = max((one.numel() for one in data), default=0)
         largest = [own for one, own in zip(data, each) if one.numel() == most]
+        # Of the largest.
+        self.shape = next((one.shape for one in data if one.numel() == most), torch.Size())
         self.digest = combined(lambda *own: text_digest("".join(own)) if own else None, *each)
         self.tensors = combined(lambda *own: set(own), *each)
         # A small tensor may equal one of another batch by chance.
         self.largest = combined(lambda *own: set(own), *largest)
+
+    def is_about_as_large_as(self, other: Batch) -> bool:
+        """A crop is. One rank's part is not, nor is data that a batch of indices stands for."""
+        own, size = self.shape.numel(), other.shape.numel()
+        has_same_rows = self.shape[:1] == other.shape[:1] and other.shape[1:].numel() > 1
+        return bool(has_same_rows and 0.6 * size < own <= 4 * size)
 
 
 @dataclass
@@ -51,6 +59,8 @@ class Loaders:
         self.recent: deque[Fetch] = deque()
         # The newest batch is being held back from the script.
         self.is_one_ahead = False
+        # How many batches were fetched in a row, and before which pass.
+        self.in_a_row, self.before = 0, 0
 
     def rewind(self, iterator: Any) -> None:
         self.queued.pop(iterator, None)
@@ -59,12 +69,13 @@ class Loaders:
     def queue(self, iterator: Any, indices: Any) -> None:
         self.queued.setdefault(iterator, deque()).append(indices)
 
-    def deliver(self, iterator: Any, values: Any) -> None:
+    def deliver(self, iterator: Any, values: Any, before: int) -> None:
         queue = self.queued.get(iterator)
         listed = queue.popleft() if queue else None
         # An evaluation's batch enters no training step.
         if not torch.is_grad_enabled():
             return
+        self.in_a_row, self.before = 1 + self.in_a_row * (before == self.before), before
         indices = [str(index) for _, index in leaves(listed)]
         batch = Batch(values)
         facts = {
@@ -90,10 +101,12 @@ class Loaders:
         candidates = list(self.recent)[self.is_one_ahead :]
         if not candidates:
             return ready(None)
+        is_only = self.in_a_row == 1 and inputs.is_about_as_large_as(candidates[0].batch)
 
         def choose(given: set[str], *held: set[str]) -> dict[str, Any] | None:
             shared = [len(given & tensors) for tensors in held]
-            return candidates[shared.index(max(shared))].facts
+            is_whole = is_only or max(shared) > 0
+            return {**candidates[shared.index(max(shared))].facts, "is_whole": is_whole}
 
         return combined(choose, inputs.largest, *(one.batch.tensors for one in candidates))
 

@@ -50,13 +50,18 @@ def _path(folder: str, process: int) -> str:
     return os.path.join(folder, f"worker-{process}")
 
 
+def generators(dataset: Any) -> dict[str, Any]:
+    """Those that a data set may draw from."""
+    found = watched.global_generators()
+    for scope in scopes.of_object(dataset):
+        for key, value in scope.items.items():
+            if watched.is_generator(value) and all(value is not one for one in found.values()):
+                found[scopes.join(scope.name, key)] = value
+    return found
+
+
 def _states(dataset: Any) -> dict[str, str]:
     """Nothing if they cannot be read: no failure of the probe may reach the script."""
     with contextlib.suppress(Exception):
-        found = watched.global_generators()
-        for scope in scopes.of_object(dataset):
-            for key, value in scope.items.items():
-                if watched.is_generator(value) and all(value is not one for one in found.values()):
-                    found[scopes.join(scope.name, key)] = value
-        return {name: watched.generator_digest(one) for name, one in found.items()}
+        return {name: watched.generator_digest(one) for name, one in generators(dataset).items()}
     return {}

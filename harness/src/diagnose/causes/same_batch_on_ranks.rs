@@ -26,10 +26,14 @@ impl Cause {
 pub fn rule(case: &mut Case) -> Result<Option<Claim>> {
     let mut found = observed!(case.observations, Fact::Ranks(RankFact::SameBatches(one)) => one);
     let Some((at, found)) = found.next() else { return Ok(None) };
-    let SameBatches { other_rank, passes, first_indices, sampler, has_loader } = found;
+    let SameBatches { other_rank, passes, has_own_noise, first_indices, sampler, has_loader } =
+        found;
     let [same, all] = passes.map(grouped);
-    let evidence =
-        format!("Rank {} has the batch of rank {other_rank} in {same} of {all} passes.", at.rank);
+    let noise = if *has_own_noise { ", apart from its own random noise" } else { "" };
+    let evidence = format!(
+        "Rank {} has the batch of rank {other_rank} in {same} of {all} passes{noise}.",
+        at.rank
+    );
     let samples =
         first_indices.as_ref().map(|indices| format!("The first begins with samples {indices}."));
     let advice = match sampler {

@@ -56,6 +56,8 @@ pub struct SameBatches {
     pub other_rank: usize,
     /// In how many passes, and of how many.
     pub passes: [usize; 2],
+    /// Each rank changes the samples by its own random numbers.
+    pub has_own_noise: bool,
     pub first_indices: Option<String>,
     /// The name and the class of a sampler that is meant to split the data.
     pub sampler: Option<(String, String)>,

@@ -24,7 +24,6 @@ mod relu_flip;
 mod remote;
 mod requests;
 mod settings;
-mod sources;
 mod wire;
 mod workers;
 

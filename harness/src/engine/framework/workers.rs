@@ -7,7 +7,6 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::Framework;
-use super::sources::SOURCES;
 use super::wire::Frame;
 use crate::devices::{DeviceChoice, default_python};
 use crate::engine::EngineOptions;
@@ -38,7 +37,7 @@ impl Workers {
         let python = &options.python.clone().unwrap_or_else(default_python);
         let (scratch, listener) = (Scratch::new()?, Listener::open().map_err(cannot_listen)?);
         let mut command = Command::new(python);
-        command.arg(scratch.unpack("python", SOURCES)?).arg(name);
+        command.arg(scratch.unpack(&["worker", "graph"])?).arg(name);
         command.arg(processes.to_string()).args(&options.torchrun);
         command.env("REPLICHECK_CONNECTION", format!("{} {}", listener.port, listener.secret));
         // The frameworks' temporary files are then deleted with ours.

@@ -81,6 +81,7 @@ impl Comparison<'_, '_> {
         let follow = leaders.iter().map(|leader| leader.folder()).collect();
         let lockstep = Lockstep {
             follow,
+            rtol: tolerance::SCALAR_RTOL,
             first,
             skip,
             offset,
@@ -253,10 +254,6 @@ impl Comparison<'_, '_> {
         } else if let Some(step) = seen.first_rounded.filter(|_| finding.causes.is_empty()) {
             finding.verdict = Verdict::Close;
             finding.add_cause(Cause::ROUNDING, rounding(&seen, step));
-        }
-        if finding.causes.iter().all(|one| one.cause == Cause::ROUNDING) {
-            seen.notes
-                .push("The last step's update, and anything after it, was not compared.".into());
         }
         Ok(Finding {
             compared: seen.compared,

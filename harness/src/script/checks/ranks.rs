@@ -1,5 +1,6 @@
 //! Do the ranks train one model, on different data, and evaluate the model that is saved?
-//! Any one run shows it, except whether a script masks the samples that its evaluation repeats.
+//! Any one run shows it, except whether a script masks the samples that its evaluation repeats, and
+//! whether the same indices are the same samples.
 
 use super::findings::of_one_run;
 use super::runs::{Outcome, Runs};
@@ -28,6 +29,11 @@ pub fn check(runs: &mut Runs) -> Result<Outcome> {
                 .observations
                 .retain(|one| !matches!(one.fact, Fact::Ranks(RankFact::RepeatedSamples(_))));
         }
+    }
+    if observe::have_same_indices(recording) {
+        let plan = Plan { plain_samples: true, stop_at_pass: Some(0), ..Plan::default() };
+        let plain = runs.fresh(&plan)?;
+        evidence.observations.extend(observe::same_samples(recording, &plain.recording));
     }
     of_one_run(&evidence).map(Outcome::Ran)
 }

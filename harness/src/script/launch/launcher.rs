@@ -57,7 +57,7 @@ impl<'a> Launcher<'a> {
             None => Scratch::new()?,
         };
         let root = folders::claim(options.keep.as_deref().unwrap_or(scratch.path()))?;
-        let probe = scratch.unpack("probe", probe::SOURCES)?;
+        let probe = scratch.unpack(&["probe"])?.join("probe");
         folders::create(&scratch.path().join("store"))?;
         let out = root.join("out").into_os_string().into_string();
         let out =

@@ -1,4 +1,4 @@
-//! The probe's sources, and what it is told to do.
+//! What the probe is told to do.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -7,84 +7,6 @@ use serde::Serialize;
 
 use super::kill::Kill;
 use crate::script::recording::variables::Variable;
-use crate::support::process::Sources;
-
-macro_rules! embedded {
-    ($($path:literal,)*) => {
-        &[$(($path, include_str!(concat!("../../../python/probe/", $path)))),*]
-    };
-}
-
-pub const SOURCES: &Sources = embedded![
-    "sitecustomize.py",
-    "replicheck_probe/__init__.py",
-    "replicheck_probe/discovery.py",
-    "replicheck_probe/environment.py",
-    "replicheck_probe/exact_digests.py",
-    "replicheck_probe/forwards.py",
-    "replicheck_probe/frames.py",
-    "replicheck_probe/hooks.py",
-    "replicheck_probe/imports.py",
-    "replicheck_probe/journal.py",
-    "replicheck_probe/lifeline.py",
-    "replicheck_probe/listener.py",
-    "replicheck_probe/listeners/__init__.py",
-    "replicheck_probe/listeners/alterations.py",
-    "replicheck_probe/listeners/averages.py",
-    "replicheck_probe/listeners/buffers.py",
-    "replicheck_probe/listeners/counters.py",
-    "replicheck_probe/listeners/damage.py",
-    "replicheck_probe/listeners/epochs.py",
-    "replicheck_probe/listeners/evaluations.py",
-    "replicheck_probe/listeners/exact_steps.py",
-    "replicheck_probe/listeners/exchanges.py",
-    "replicheck_probe/listeners/extra_steps.py",
-    "replicheck_probe/listeners/fetches.py",
-    "replicheck_probe/listeners/files.py",
-    "replicheck_probe/listeners/kills.py",
-    "replicheck_probe/listeners/layer_totals.py",
-    "replicheck_probe/listeners/layers.py",
-    "replicheck_probe/listeners/loads.py",
-    "replicheck_probe/listeners/orders.py",
-    "replicheck_probe/listeners/parts.py",
-    "replicheck_probe/listeners/passes.py",
-    "replicheck_probe/listeners/precision.py",
-    "replicheck_probe/listeners/recomputation.py",
-    "replicheck_probe/listeners/seeds.py",
-    "replicheck_probe/listeners/split_effects.py",
-    "replicheck_probe/listeners/statistics.py",
-    "replicheck_probe/listeners/step_count.py",
-    "replicheck_probe/listeners/steps.py",
-    "replicheck_probe/listeners/unoptimized.py",
-    "replicheck_probe/listeners/saves.py",
-    "replicheck_probe/listeners/repairs.py",
-    "replicheck_probe/listeners/updates.py",
-    "replicheck_probe/listeners/variables.py",
-    "replicheck_probe/listeners/worker_draws.py",
-    "replicheck_probe/loaders.py",
-    "replicheck_probe/lockstep/__init__.py",
-    "replicheck_probe/lockstep/files.py",
-    "replicheck_probe/lockstep/follower.py",
-    "replicheck_probe/lockstep/leader.py",
-    "replicheck_probe/lockstep/measures.py",
-    "replicheck_probe/lockstep/tensors.py",
-    "replicheck_probe/normalization.py",
-    "replicheck_probe/reads.py",
-    "replicheck_probe/pickles.py",
-    "replicheck_probe/recorder.py",
-    "replicheck_probe/run.py",
-    "replicheck_probe/savers.py",
-    "replicheck_probe/scopes.py",
-    "replicheck_probe/snapshot.py",
-    "replicheck_probe/state_dicts.py",
-    "replicheck_probe/training_state.py",
-    "replicheck_probe/values.py",
-    "replicheck_probe/variables.py",
-    "replicheck_probe/walk.py",
-    "replicheck_probe/watched.py",
-    "replicheck_probe/whole_state.py",
-    "replicheck_probe/workers.py",
-];
 
 /// Names the folder that holds `plan.json`, and into which the probe writes.
 pub const FOLDER_VARIABLE: &str = "REPLICHECK_RECORDS";
@@ -119,6 +41,8 @@ pub struct Plan {
     /// Whether a save in another thread is made to wait for a step.
     pub delay_background_save: bool,
     pub alteration: Option<Alteration>,
+    /// Whether the training set's samples are read without their noise. That spoils the run.
+    pub plain_samples: bool,
     pub kill: Option<Kill>,
     /// Whether the full state is also stored soon after a load.
     pub full_state_after_load: bool,
@@ -150,6 +74,8 @@ pub struct Lockstep {
     pub nudge: f64,
     /// The folders of other runs. It takes each step from the first that has it.
     pub follow: Vec<String>,
+    /// It takes their hyperparameters too, where those differ by more than this share.
+    pub rtol: f64,
     /// Steps of a warm-up, which are not compared.
     pub skip: u64,
     /// What is added to its own count of steps.
@@ -203,16 +129,5 @@ impl Plan {
     /// For a resumed run of which only the first pass counts. A few may come before the load.
     pub fn start_only() -> Self {
         Self { stop_at_pass: Some(3), ..Self::default() }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_module_is_embedded() {
-        let root = glob::Pattern::escape(concat!(env!("CARGO_MANIFEST_DIR"), "/python/probe"));
-        assert_eq!(glob::glob(&format!("{root}/**/*.py")).unwrap().count(), SOURCES.len());
     }
 }

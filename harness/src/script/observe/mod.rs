@@ -27,7 +27,7 @@ pub mod varied;
 pub use charts::charts;
 pub use entry::Scope;
 pub use one_run::{of_replicas, of_training};
-pub use replicas::{are_masked, doubtful_repeats};
+pub use replicas::{are_masked, doubtful_repeats, have_same_indices, same_samples};
 pub use results::Repeatable;
 pub use runs::{can_be_repaired, of_first_forward, of_ranks, of_repaired, of_resume};
 pub use updates::needs_gradients;

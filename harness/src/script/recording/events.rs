@@ -226,6 +226,9 @@ pub struct Fetch {
     pub index_sum: u64,
     #[serde(default)]
     pub has_workers: bool,
+    /// The model got this batch, perhaps with noise: not a part of it, and not one of several.
+    #[serde(default)]
+    pub is_whole: bool,
 }
 
 /// An optimizer's step; or, where there is no optimizer, a model's gradients after a backward.

@@ -21,6 +21,7 @@ enum Kind {
     State(Entry),
     Part(BatchPart),
     Gradients { measures: Measures },
+    Hyperparameters(Hyperparameters),
     Layers { points: Vec<Point> },
     Evaluation(Call),
 }
@@ -32,6 +33,7 @@ impl Lockstep {
             Kind::State(entry) => step.entry = entry,
             Kind::Part(part) => step.parts.push(part),
             Kind::Gradients { measures } => step.gradients.push(measures),
+            Kind::Hyperparameters(taken) => step.hyperparameters.push(taken),
             Kind::Layers { points } => step.points.extend(points),
             Kind::Evaluation(call) => step.evaluations.push(call),
         }
@@ -45,13 +47,23 @@ pub struct Step {
     pub parts: Vec<BatchPart>,
     /// For each optimizer, if the leading run stored the step.
     pub gradients: Vec<Measures>,
+    /// For each optimizer that took any of the leading run's.
+    pub hyperparameters: Vec<Hyperparameters>,
     /// If the plan asked for them.
     pub points: Vec<Point>,
     /// The first few after the step that drew no random numbers.
     pub evaluations: Vec<Call>,
 }
 
-/// The state that entered a step.
+/// An optimizer's hyperparameters as the script set them, and as it made its step with them.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Hyperparameters {
+    pub optimizer: String,
+    pub own: BTreeMap<String, String>,
+    pub taken: BTreeMap<String, String>,
+}
+
+/// The state that entered a step. What the last step left is that of one more, which has no parts.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Entry {

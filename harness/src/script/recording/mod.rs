@@ -212,13 +212,17 @@ impl Update {
         &'a self,
         other: &'a Self,
     ) -> impl Iterator<Item = (&'a str, [&'a str; 2])> {
-        let hyperparameters = self
-            .hyperparameters
-            .iter()
-            .filter(|(key, _)| !IMPLEMENTATION_KEYS.iter().any(|end| key.ends_with(end)));
-        let pairs = hyperparameters.filter_map(|(key, own)| {
-            Some((key.as_str(), [own, other.hyperparameters.get(key)?].map(String::as_str)))
-        });
-        pairs.filter(|(_, [own, other])| own != other)
+        different_hyperparameters([&self.hyperparameters, &other.hyperparameters])
     }
+}
+
+/// Each one that both have and that differs, with both values.
+pub fn different_hyperparameters(
+    [own, other]: [&BTreeMap<String, String>; 2],
+) -> impl Iterator<Item = (&str, [&str; 2])> {
+    let own =
+        own.iter().filter(|(key, _)| !IMPLEMENTATION_KEYS.iter().any(|end| key.ends_with(end)));
+    let pairs = own
+        .filter_map(|(key, own)| Some((key.as_str(), [own, other.get(key)?].map(String::as_str))));
+    pairs.filter(|(_, [own, other])| own != other)
 }

@@ -63,6 +63,10 @@ pub enum Sign {
         set: Option<String>,
     },
     WorkerDraws(WorkerDraws),
+    /// Some samples of the training set, each read with every generator in one fixed state.
+    PlainSamples {
+        digests: Vec<Digest>,
+    },
     /// The outputs that the plan named were changed.
     OutputsAltered,
     /// One that a later release added.

@@ -7,5 +7,5 @@ mod tail;
 mod tree;
 
 pub use cleanup::abandon;
-pub(crate) use scratch::{Scratch, Sources, search_path_with};
+pub(crate) use scratch::{Scratch, search_path_with};
 pub(crate) use tree::{Tree, WaitResult};

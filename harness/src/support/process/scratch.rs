@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use super::cleanup;
 use crate::{Error, Result};
 
-/// Files embedded in the binary: each one's relative path and text.
-pub type Sources = [(&'static str, &'static str)];
+/// The files under `harness/python`: each one's relative path and text.
+const PYTHON: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/python.rs"));
 
 /// A new folder, which is removed when this is dropped or the work is abandoned.
 pub struct Scratch(PathBuf);
@@ -46,11 +46,16 @@ impl Scratch {
         &self.0
     }
 
-    /// Writes `sources` under the folder `name`, and gives that folder's path.
-    pub fn unpack(&self, name: &str, sources: &Sources) -> Result<PathBuf> {
-        let root = self.0.join(name);
-        for (relative, text) in sources {
-            let path = root.join(relative);
+    /// Writes these folders of `harness/python`, and gives the path of the folder that holds them.
+    /// If one has a `main.py`, an interpreter can run that path.
+    pub fn unpack(&self, folders: &[&str]) -> Result<PathBuf> {
+        let root = self.0.join("python");
+        for (relative, text) in PYTHON {
+            let path = match relative.split_once('/').filter(|(top, _)| folders.contains(top)) {
+                Some((_, "main.py")) => root.join("__main__.py"),
+                Some(_) => root.join(relative),
+                None => continue,
+            };
             let written = fs::create_dir_all(path.parent().unwrap_or(&root))
                 .and_then(|()| fs::write(&path, text));
             written.map_err(|error| {
@@ -85,8 +90,10 @@ mod tests {
     #[test]
     fn sources_are_unpacked_and_go_with_the_folder() {
         let scratch = Scratch::new().unwrap();
-        let root = scratch.unpack("python", &[("package/a.py", "A = 1\n")]).unwrap();
-        assert_eq!(fs::read_to_string(root.join("package/a.py")).unwrap(), "A = 1\n");
+        let root = scratch.unpack(&["worker"]).unwrap();
+        let main = fs::read_to_string(root.join("__main__.py")).unwrap();
+        assert_eq!(main, include_str!("../../../python/worker/main.py"));
+        assert!(root.join("worker/pytorch/__init__.py").exists() && !root.join("probe").exists());
         assert_eq!(env::split_paths(&search_path_with(&root).unwrap()).next().unwrap(), root);
         drop(scratch);
         assert!(!root.parent().unwrap().exists());

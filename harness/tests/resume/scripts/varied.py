@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 out, *words = sys.argv[1:]
+words = [part for word in words for part in word.split("+")]
 resume = words[words.index("--resume") + 1] if "--resume" in words else None
 numbers = {word.split("=")[0]: int(word.split("=")[1]) for word in words if "=" in word}
 steps, accumulated = numbers.get("steps", 8), numbers.get("accum", 1)
@@ -98,7 +99,12 @@ if "corner" in words:
         inputs[:, :, 0], net.first.weight[0] = 1, 0
         net.first.weight[0, 0], net.first.bias[0] = 0.5, -0.5
 optimizer = torch.optim.AdamW(
-    net.parameters(), 0.01, weight_decay=0, fused="fused" in words or None
+    net.parameters(),
+    0.02 if "faster" in words else 0.01,
+    betas=(0.8 if "faster" in words else 0.9, 0.999),
+    weight_decay=0,
+    amsgrad="amsgrad" in words,
+    fused="fused" in words or None,
 )
 scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.999)
 step = 0
@@ -138,7 +144,7 @@ while step < steps:
         else:
             optimizer.step()
         scheduler.step()
-        if "shrinks" in words:
+        if "shrinks" in words or ("shrinks-last" in words and step == steps - 1):
             net.last.weight.data.mul_(0.999)
         if "previews" in words:
             torch.rand(1)
@@ -153,5 +159,8 @@ while step < steps:
                 state.update(step=step, ranks=ranks, rng=torch.get_rng_state())
                 torch.save(state, f"{out}/last.pt")
     epoch, done = epoch + 1, 0
+if "loads-best" in words:
+    # The runs may choose different weights, after the training.
+    net.load_state_dict({key: 0 * value + accumulated for key, value in net.state_dict().items()})
 if "RANK" in os.environ:
     dist.destroy_process_group()

@@ -19,6 +19,7 @@ from .loads import Loads
 from .orders import Orders
 from .parts import Parts
 from .passes import Passes
+from .plain_samples import PlainSamples
 from .precision import Precision
 from .recomputation import Recomputation
 from .repairs import Repairs
@@ -66,6 +67,7 @@ LISTENERS = (
     Saves,
     Kills,
     Variables,
+    PlainSamples,
 )
 
 # A run for a snapshot spends its time on exact digests alone.

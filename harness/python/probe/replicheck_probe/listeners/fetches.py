@@ -15,7 +15,7 @@ class Fetches(Listener):
         self.run.loaders.queue(iterator, indices)
 
     def after_fetch(self, iterator: Any, batch: Any) -> None:
-        self.run.loaders.deliver(iterator, batch)
+        self.run.loaders.deliver(iterator, batch, self.run.passes)
 
     def after_loader_end(self, iterator: Any) -> None:
         self.run.loaders.end(iterator)

@@ -22,6 +22,10 @@ class StepFile:
     def exists(self) -> bool:
         return os.path.exists(f"{self.path}.list")
 
+    def remove(self) -> None:
+        os.remove(f"{self.path}.list")
+        os.remove(self.path)
+
     def append(self, tensors: Iterable[tuple[str, str, Any]], **facts: Any) -> None:
         """Each tensor comes with its role and its name."""
         os.makedirs(os.path.dirname(self.path), exist_ok=True)

@@ -9,15 +9,17 @@ import torch
 
 from ..run import Run
 from ..values import dense
-from . import tensors
+from . import last_state, tensors
 from .files import StepFile, Stored
+from .hyperparameters import Taken
+from .last_state import LastState
 from .measures import Measures
 from .tensors import Named
 
 
 class Follower:
     def __init__(self, run: Run, plan: dict[str, Any]) -> None:
-        self.run = run
+        self.run, self.plan = run, plan
         # A step is read from the first that has it.
         self.folders = [os.path.join(run.plan.store, name) for name in plan["follow"]]
         # The leading run's rank whose files are read. It is chosen in the first step that has any.
@@ -54,6 +56,33 @@ class Follower:
                 own.data.copy_(theirs)
         self.stored = stored
         return {"measures": vars(measures), "unpaired": unpaired}
+
+    def leave(self, step: int, state: LastState) -> dict[str, Any]:
+        """The same facts where no step follows. Nothing is taken."""
+        stored = last_state.read(self.folders[0], step)
+        if not stored or self.stored is None or self.rank is None:
+            return {}
+        measures = Measures()
+        for one in state.current():
+            # After the training, a script may change the model on rank 0 alone.
+            if self.run.journal.rank != self.rank and not tensors.is_sharded(one.tensor):
+                continue
+            name = self.names.get(one.name, "")
+            both = last_state.whole(stored, self.rank, name), self.stored.state.get(name)
+            theirs, earlier = (
+                state.share(whole, one)
+                if whole is not None and list(whole.shape) == tensors.shape(one.tensor)
+                else None
+                for whole in both
+            )
+            if theirs is not None:
+                measures.add(one.role, one.name, dense(one.tensor), theirs, earlier)
+        return {"measures": vars(measures)}
+
+    def hyperparameters(self, optimizer: Any, names: dict[int, str]) -> Taken:
+        groups = self.stored.facts.get("groups", []) if self.stored else []
+        theirs = {address: self.names[own] for address, own in names.items() if own in self.names}
+        return Taken(optimizer, groups, theirs, self.plan["rtol"])
 
     def replace_gradients(self, parameters: dict[str, Any], scale: Any) -> dict[str, Any] | None:
         """Gives their measures. They are `scale` times their true size, if that is not None."""

@@ -10,8 +10,9 @@ import torch
 
 from ..run import Run
 from ..values import dense
-from . import tensors
+from . import last_state, tensors
 from .files import StepFile
+from .last_state import LastState
 from .tensors import Named
 
 
@@ -22,12 +23,17 @@ class Leader:
         # The step that is being stored, if one is.
         self.file: StepFile | None = None
         self.writes = False
+        # The optimizers' groups in that step.
+        self.groups: list[dict[str, Any]] = []
+        # What that step has left, until another follows it.
+        self.last: StepFile | None = None
         # The first step that was stored, and the next that may be.
         self.first: int | None = None
         self.next: int = plan["first"]
 
     def enter(self, step: int, state: list[Named]) -> None:
-        self.file = None
+        self.file, self.groups = None, []
+        self._remove_last()
         if not self._is_due(step, state):
             return
         rank, ranks = self.run.journal.place()
@@ -37,10 +43,24 @@ class Leader:
         has_parts = ranks > 1 and tensors.has_parts(self.run.discovery)
         self._append([(*one,) for one in kept], ranks=ranks, has_parts=has_parts)
 
-    def store_gradients(self, gradients: dict[str, Any]) -> None:
+    def leave(self, step: int, state: LastState) -> None:
+        """`step` is the one that would follow."""
+        self._remove_last()
+        if self.file is not None and not self.plan["only"]:
+            journal = self.run.journal
+            self.last = last_state.file_of(self.folder, step, journal.rank)
+            state.store(self.last, journal.ranks, only_shards=not self.writes)
+
+    def _remove_last(self) -> None:
+        last, self.last = self.last, None
+        if last is not None and last.exists():
+            last.remove()
+
+    def store_update(self, gradients: dict[str, Any], groups: list[dict[str, Any]]) -> None:
         if self.file is not None:
             found = [("gradient", name, one) for name, one in gradients.items() if one is not None]
-            self._append(found, has_gradients=True)
+            self.groups += groups
+            self._append(found, has_gradients=True, groups=self.groups)
 
     def _append(self, found: list[tuple[str, str, Any]], **facts: Any) -> None:
         joined = ((role, name, tensors.whole(tensor)) for role, name, tensor in found)

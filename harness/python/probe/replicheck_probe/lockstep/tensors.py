@@ -98,6 +98,12 @@ def shape(tensor: Any) -> list[int]:
     return list(tensor.shape if is_sharded(tensor) else dense(tensor).shape)
 
 
+def offsets(tensor: Any) -> list[int]:
+    """Where this rank's shard begins in the whole tensor."""
+    locate = torch.distributed.tensor._utils.compute_local_shape_and_global_offset
+    return list(locate(tensor.shape, tensor.device_mesh, tensor.placements)[1])
+
+
 def whole(tensor: Any) -> Any:
     """Every rank must ask for the same tensors."""
     return dense(tensor.detach().full_tensor() if is_sharded(tensor) else tensor)

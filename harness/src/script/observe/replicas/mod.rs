@@ -5,6 +5,7 @@ mod buffers;
 mod padding;
 mod weights;
 
+pub use batches::{have_same_indices, same_samples};
 pub use padding::{are_masked, doubtful_repeats};
 
 use crate::Result;

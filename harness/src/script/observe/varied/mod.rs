@@ -5,6 +5,7 @@
 
 mod factors;
 mod gaps;
+mod hyperparameters;
 mod inputs;
 mod scan;
 mod second_look;

@@ -3,7 +3,7 @@
 use super::gaps::{self, Gradients};
 use super::second_look::Suspect;
 use super::step::{Joined, StepPair};
-use super::{factors, inputs, state};
+use super::{factors, hyperparameters, inputs, state};
 use crate::compare::tolerance;
 use crate::diagnose::observations::{At, Draw, How, RunDifference};
 use crate::script::recording::lockstep::{Measure, Role};
@@ -79,6 +79,10 @@ struct Scan<'a> {
     peak: f64,
     /// Every step so far was taken from the leading run, so the optimizers' states are the same.
     is_unbroken: bool,
+    /// A hyperparameter that has differed in an update.
+    not_taken: Option<&'a str>,
+    /// Why the updates cannot be said to agree.
+    update_doubt: Option<String>,
     /// Whether different inputs mean different gradients, once a step has shown it.
     inputs_matter: Option<bool>,
     /// The outputs have differed in a step whose gradients matched.
@@ -97,7 +101,12 @@ impl<'a> Scan<'a> {
     fn step(&mut self, pair: &StepPair<'a>, next: Option<Joined<'a>>) {
         let at = pair.at();
         self.count(pair);
-        self.seen.add(at, state::hyperparameters(pair));
+        self.seen.add(at, hyperparameters::difference(pair));
+        self.not_taken = self.not_taken.or(hyperparameters::not_taken(pair));
+        if let Some(key) = hyperparameters::between_ranks(pair) {
+            let doubt = || format!("In {at}, `{key}` also differs between the ranks of one run.");
+            self.update_doubt.get_or_insert_with(doubt);
+        }
         let unpaired = state::unpaired(&pair.actual);
         if !unpaired.is_empty() && self.seen.steps[0] > 1 {
             self.seen.add(at, Some(RunDifference::new(How::Trained, unpaired)));
@@ -243,9 +252,17 @@ impl<'a> Scan<'a> {
     fn result(&mut self, pair: &StepPair, next: &Joined, has_gradients: bool, is_sound: bool) {
         let (at, seen) = (pair.at(), &mut self.seen);
         // The optimizer's state keeps the first difference.
-        if has_gradients && !seen.has(|how| matches!(how, How::Hyperparameters(_) | How::Trained)) {
+        if has_gradients && !seen.has(|how| matches!(how, How::Trained)) {
             let found = gaps::in_state(next, &[Role::Trained], tolerance::UPDATE);
-            seen.add(at, state::changed(How::Update, &found));
+            match self.not_taken {
+                None => seen.add(at, state::changed(How::Update, &found)),
+                Some(key) if !found.is_empty() => {
+                    let doubt =
+                        || format!("With a different `{key}`, the updates could not be compared.");
+                    self.update_doubt.get_or_insert_with(doubt);
+                }
+                Some(_) => {}
+            }
         }
         if !is_sound {
             return;
@@ -256,7 +273,8 @@ impl<'a> Scan<'a> {
         {
             seen.add(at, inputs::running_statistics(pair, &buffers.tensors).or(Some(buffers)));
         }
-        if seen.differences.iter().all(|(_, one)| matches!(one.how, How::Start)) {
+        let is_undone = |how: &How| matches!(how, How::Start | How::Hyperparameters(_));
+        if self.not_taken.is_none() && seen.differences.iter().all(|(_, one)| is_undone(&one.how)) {
             seen.add(
                 at,
                 state::changed(How::Average, &gaps::in_state(next, &[Role::Average], limit)),
@@ -287,6 +305,17 @@ impl<'a> Scan<'a> {
         if !seen.has(How::is_split_effect) {
             seen.add(first.at(), factors::between_norms(&self.random));
         }
+        seen.doubts.extend(self.update_doubt);
+        let end = Joined::of(runs[0], last.number + 1).and_then(|next| next.state());
+        if end.iter().flatten().any(|(_, one)| !one.different.is_empty()) {
+            seen.first_rounded.get_or_insert(last.number + 1);
+        }
+        if self.is_unbroken && end.is_none() && made[0] == made[1] {
+            seen.warnings.push(
+                "The last step's update was not compared: a run did not show the state that it left."
+                    .into(),
+            );
+        }
         let updates = Vec::from_iter(self.by_hand.iter().flatten());
         if let Some((at, difference)) = updates.first() {
             if 2 * updates.len() > self.by_hand.len() || seen.first_rounded > Some(at.steps_done) {
@@ -298,6 +327,7 @@ impl<'a> Scan<'a> {
                 ));
             }
         }
+        seen.first_rounded = seen.first_rounded.map(|step| step.min(last.number));
         if first.actual.first().entry.has_parts {
             seen.doubts.push(
                 "The ranks hold parts of the model that cannot be joined, as under ZeRO, FSDP1 or \

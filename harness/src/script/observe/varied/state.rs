@@ -1,5 +1,4 @@
-//! What a step does besides its gradients: its hyperparameters, the state that it leaves, and the
-//! evaluation after it.
+//! What a step does besides its gradients: the state that it leaves, and the evaluation after it.
 
 use super::gaps::{self, Found};
 use super::step::{Joined, StepPair, totals_match};
@@ -23,22 +22,6 @@ pub fn unpaired(step: &Joined) -> Vec<Difference> {
         Difference::new(format!("model.{}", one.name), 0..step.ranks.len(), gap)
     });
     unpaired.collect()
-}
-
-pub fn hyperparameters(pair: &StepPair) -> Option<RunDifference> {
-    let is_different = |(key, texts): &(&str, [&str; 2])| match texts.map(str::parse::<f64>) {
-        [Ok(own), Ok(right)] => (own - right).abs() > tolerance::SCALAR_RTOL * right.abs(),
-        _ => !key.ends_with("fused"),
-    };
-    pair.actual.updates().zip(pair.expected.updates()).find_map(|(own, right)| {
-        let different = own.different_hyperparameters(right).filter(is_different);
-        let values =
-            Vec::from_iter(different.map(|(key, texts)| (key.to_owned(), texts.map(String::from))));
-        let key = &values.first()?.0;
-        let (tensors, source) =
-            (pair.differs_in(format!("optimizer.{key}")), format!("{}.{key}", own.optimizer));
-        Some(RunDifference::new(How::Hyperparameters(values), tensors).blaming([source]))
-    })
 }
 
 /// A difference in these tensors, if there are any.

@@ -45,7 +45,7 @@ impl<'a> Joined<'a> {
     }
 
     pub fn updates(&self) -> impl Iterator<Item = &'a Update> {
-        passes(self.ranks[0].0, self.first()).flat_map(|pass| &pass.updates)
+        updates(self.ranks[0].0, self.first())
     }
 
     /// The numbers of ranks and of accumulated passes.
@@ -75,6 +75,10 @@ impl<'a> Joined<'a> {
 
 fn passes<'a>(rank: &'a Rank, step: &'a Step) -> impl Iterator<Item = &'a Pass> {
     step.parts.iter().filter_map(|part| rank.passes.get(part.pass_index))
+}
+
+pub fn updates<'a>(rank: &'a Rank, step: &'a Step) -> impl Iterator<Item = &'a Update> {
+    passes(rank, step).flat_map(|pass| &pass.updates)
 }
 
 pub struct StepPair<'a> {
