@@ -69,11 +69,23 @@ impl Cache {
         Some((block, capacity))
     }
 
-    /// Frees idle blocks until `len` more elements fit within the bound.
-    fn make_room(&mut self, len: usize) {
+    /// How much may stay idle beside a new block of `len` elements.
+    fn allowed_idle(&self, len: usize) -> usize {
         let used = self.used.saturating_add(len);
         let limit = self.peak_used.max(used);
-        let allowed = limit - used + limit / SLACK;
+        limit - used + limit / SLACK
+    }
+
+    /// An idle block for `len` elements. A much larger one is better than freeing it for a new one.
+    fn reuse(&mut self, len: usize) -> Option<(Block, usize)> {
+        let spare =
+            if self.idle > self.allowed_idle(len) { len.saturating_mul(3) } else { len / SLACK };
+        self.take(len..=len.saturating_add(spare))
+    }
+
+    /// Frees idle blocks until `len` more elements fit within the bound.
+    fn make_room(&mut self, len: usize) {
+        let allowed = self.allowed_idle(len);
         while self.idle > allowed {
             let largest = self.blocks.last_key_value().map_or(0, |(&capacity, _)| capacity);
             self.take(largest.min(self.idle - allowed)..);
@@ -100,7 +112,7 @@ impl Store {
             });
         }
         let mut cache = self.cache();
-        let (block, capacity) = match cache.take(len..=len.saturating_add(len / SLACK)) {
+        let (block, capacity) = match cache.reuse(len) {
             Some(found) => found,
             None => {
                 cache.make_room(len);
@@ -206,6 +218,13 @@ mod tests {
     fn a_block_is_used_again() {
         let store = Store::default();
         store.buffer(MIN_CACHED).unwrap()[0] = 7.0;
+        assert_eq!(store.buffer(MIN_CACHED).unwrap()[0], 7.0);
+    }
+
+    #[test]
+    fn a_larger_block_is_used_rather_than_freed() {
+        let store = Store::default();
+        store.buffer(3 * MIN_CACHED).unwrap()[0] = 7.0;
         assert_eq!(store.buffer(MIN_CACHED).unwrap()[0], 7.0);
     }
 
