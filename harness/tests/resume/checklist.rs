@@ -18,6 +18,7 @@ pub fn trials() -> Vec<Trial> {
         without_python,
         with_python("check writes a checklist in every form", forms),
         with_python("check does not take a resumed run for a fresh one", shared_folder),
+        with_python("a sound resume also answers repeat", three_runs),
     ]
 }
 
@@ -44,6 +45,17 @@ fn shared_folder(python: &OsStr) {
     command.arg(fork_server::stand_in(python)).args([&format!("{SCRIPTS}/unrepeatable.py"), "."]);
     let output = command.output().unwrap();
     assert_eq!(output.status.code(), Some(4), "{}", all_text(&output));
+}
+
+fn three_runs(python: &OsStr) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = program("check", folder.path());
+    command.envs(fork_server::ENVIRONMENT).args(["--only", "repeat,resume"]);
+    command.args(["--checkpoint", "{out}/net.pt", "--", "sh", "-c", r#"echo >>runs; exec "$@""#]);
+    command.arg("sh").arg(fork_server::stand_in(python));
+    let output = command.args([&format!("{SCRIPTS}/unrepeatable.py"), "{out}"]).output().unwrap();
+    assert!(all_text(&output).contains("(2 passed, 4 not run)"), "{}", all_text(&output));
+    assert_eq!(fs::read_to_string(folder.path().join("runs")).unwrap().lines().count(), 3);
 }
 
 fn forms(python: &OsStr) {

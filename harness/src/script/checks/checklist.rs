@@ -1,5 +1,6 @@
 //! `check`: every check that applies to a command, in one report.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use super::findings::inconclusive;
@@ -112,8 +113,14 @@ pub fn check(options: &CheckOptions, progress: &dyn Progress) -> Result<Report> 
 pub fn run(options: &CheckOptions, progress: &dyn Progress) -> Result<(Checklist, Vec<Listing>)> {
     options.validate()?;
     let mut runs = Runs::start(&options.script, progress)?;
-    let items =
-        CHECKS.iter().map(|check| item(check, options, &mut runs)).collect::<Result<_>>()?;
+    // `repeat` runs last, since the runs of `resume` often answer it.
+    let mut order = Vec::from_iter(CHECKS.iter().enumerate());
+    order.sort_by_key(|(_, check)| check.name == "repeat");
+    let mut items = BTreeMap::new();
+    for (place, check) in order {
+        items.insert(place, item(check, options, &mut runs)?);
+    }
+    let items = items.into_values().collect();
     let recording = &runs.straight.recording;
     let title = listings::title(&options.script, recording, &[]);
     let checklist = Checklist { title, items, notes: runs.notes() };

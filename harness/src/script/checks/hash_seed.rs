@@ -29,8 +29,7 @@ fn differ(a: &Recording, b: &Recording) -> bool {
 /// A seed with which a resumed run has another order than `saver`, if there is a sign that it can.
 pub fn for_other_order(runs: &mut Runs, saver: &Recording, save: &Save) -> Result<Option<u32>> {
     let follows_set = |recording| order(recording).is_some_and(|(_, set)| set.is_some());
-    let mut fresh = runs.second.iter().chain([&runs.straight]);
-    let varies = fresh.any(|run| differ(&run.recording, saver));
+    let varies = differ(&runs.straight.recording, saver);
     if is_fixed() || !(varies || follows_set(saver)) {
         return Ok(None);
     }

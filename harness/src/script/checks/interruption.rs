@@ -89,8 +89,13 @@ pub fn after(runs: &mut Runs, save: &Save) -> Result<Resumed> {
         (Some(finding), Some(_)) => finding,
         (Some(finding), None) => interruption.compare_with_saver(runs, finding)?,
         (None, Some(reason)) => inconclusive(format!("In the resumed run, {reason}.")),
-        (None, None) => interruption.compare_with_straight(runs)?,
+        (None, None) => {
+            let finding = interruption.compare_with_straight(runs)?;
+            interruption.with_late_nondeterminism(runs, finding)?
+        }
     };
+    runs.was_repeated |=
+        is_repeatable && finding.verdict == Verdict::Equal && resumed.failure.is_none();
     hash_seed::explain(&mut finding, &interrupted.recording, &resumed.recording);
     name_tensors(&mut finding);
     let finding = if runs.options.vary.is_empty() || resumed.failure.is_some() {
@@ -158,6 +163,21 @@ impl Interruption<'_> {
         }
         let resume = self.resume(alignment, full, Some((straight, &repeatable)));
         Repairer::new(resume, runs).search(is_different)?.correct(finding)
+    }
+
+    /// Fresh runs may begin to differ only after the interrupted one has stopped.
+    fn with_late_nondeterminism(&self, runs: &mut Runs, mut finding: Finding) -> Result<Finding> {
+        let Self { straight, resumed, saved_at, .. } = *self;
+        let alignment = Alignment::after_resume(&straight.recording, &resumed.recording, saved_at);
+        let pass = alignment.divergence().map(|(pair, _)| pair.expected.index);
+        let is_late = |pass: &usize| pass + 1 >= self.interrupted.recording.passes();
+        let Some(pass) = pass.filter(is_late).filter(|_| finding.has_cause(Cause::UNEXPLAINED))
+        else {
+            return Ok(finding);
+        };
+        let Some(unrepeatable) = repeat::difference_by(runs, pass)? else { return Ok(finding) };
+        finding.causes.retain(|one| one.cause != Cause::UNEXPLAINED);
+        Ok(if finding.causes.is_empty() { unrepeatable } else { joined(unrepeatable, finding) })
     }
 
     /// Where fresh runs differ, the run that saved is the control. It can be compared with the

@@ -15,8 +15,10 @@ use crate::script::observe::repeat::{Divergence, continues};
 use crate::script::recording::Recording;
 
 pub fn check(runs: &mut Runs) -> Result<Outcome> {
-    let second = second(runs)?;
-    let second = &second.recording;
+    if runs.was_repeated {
+        return Ok(Outcome::Ran(Finding::new(Verdict::Equal)));
+    }
+    let second = &second(runs)?.recording;
     let finding = if !runs.launcher.has_own_folder() && continues(&runs.straight.recording, second)
     {
         inconclusive(
@@ -32,13 +34,22 @@ pub fn check(runs: &mut Runs) -> Result<Outcome> {
 }
 
 /// A second run like the straight one. It is made once.
-pub fn second(runs: &mut Runs) -> Result<Rc<Run>> {
+fn second(runs: &mut Runs) -> Result<Rc<Run>> {
     if let Some(run) = &runs.second {
         return Ok(run.clone());
     }
     let plan = Plan { stop_at_step: runs.options.steps.map(u64::from), ..Plan::default() };
     let run = Rc::new(runs.fresh(&plan)?.succeeded()?);
     Ok(runs.second.insert(run).clone())
+}
+
+/// The finding, if a second fresh run has diverged from the straight one by `pass`.
+pub fn difference_by(runs: &mut Runs, pass: usize) -> Result<Option<Finding>> {
+    let second = &second(runs)?.recording;
+    match Divergence::between(&runs.straight.recording, second) {
+        Some(divergence) if divergence.pass() <= pass => difference(runs, second),
+        _ => Ok(None),
+    }
 }
 
 pub fn agree(first: &Recording, second: &Recording) -> bool {

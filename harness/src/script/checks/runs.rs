@@ -15,8 +15,10 @@ pub struct Runs<'a> {
     pub launcher: Launcher<'a>,
     /// From the start, with no interruption.
     pub straight: Rc<Run>,
-    /// Another such run, once `repeat` has made it.
+    /// Another such run, once it was needed.
     pub second: Option<Rc<Run>>,
+    /// Whether an interrupted run and the one that resumed it have together given the same bits.
+    pub was_repeated: bool,
     /// Why fresh runs differ, once two have.
     pub unrepeatable: Option<Finding>,
     /// Whether `save` has seen the training change what another thread was saving.
@@ -56,6 +58,7 @@ impl<'a> Runs<'a> {
             launcher,
             straight,
             second: None,
+            was_repeated: false,
             unrepeatable: None,
             has_torn_saves: false,
         })

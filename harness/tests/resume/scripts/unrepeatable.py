@@ -45,7 +45,7 @@ class Scatter(torch.autograd.Function):
 
 class Mixer(nn.Module):
     def forward(self, *, hidden):
-        if "forward" in variants:
+        if "forward" in variants or ("late" in variants and epoch == 2):
             hidden = hidden + random.SystemRandom().random()
         return Scatter.apply(hidden) if "backward" in variants else hidden
 
