@@ -23,11 +23,12 @@ def build(is_transformer: bool, dropout: float) -> nn.Module:
     return nn.Sequential(*layers)
 
 
-def train(out: Path, transformer: bool, steps: int, save_every: int, passes: int) -> list[float]:
+def train(args: argparse.Namespace) -> list[float]:
     """Gives each step's CPU time."""
+    out, passes = args.out, args.accumulate
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    model = build(transformer, 0.0 if passes else 0.1)
+    model = build(args.transformer, 0.0 if passes else 0.1)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
     start, times = 0, []
     if saves := sorted(out.glob("step-*.pt")):
@@ -36,16 +37,15 @@ def train(out: Path, transformer: bool, steps: int, save_every: int, passes: int
         optimizer.load_state_dict(saved["optimizer"])
         torch.set_rng_state(saved["rng"])
         start = saved["step"]
-    for step in range(start + 1, steps + 1):
+    for step in range(start + 1, args.steps + 1):
         began = time.process_time()
         optimizer.zero_grad()
-        # A batch of only 32 tokens leaves the probe a large share.
-        parts = torch.randn(2, 16, 256).chunk(passes or 1)
+        parts = torch.randn(args.sequences, 16, 256).chunk(passes or 1)
         for part in parts:
             (model(part).square().mean() / len(parts)).backward()
         optimizer.step()
         times.append(time.process_time() - began)
-        if step % save_every == 0:
+        if step % args.save_every == 0:
             state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
             torch.save({**state, "rng": torch.get_rng_state(), "step": step}, out / "unfinished")
             (out / "unfinished").replace(out / f"step-{step:06}.pt")
@@ -59,11 +59,12 @@ def main() -> None:
     parser.add_argument("--transformer", action="store_true")
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--save-every", type=int, required=True)
+    parser.add_argument("--sequences", type=int, default=2, help="of 16 tokens, in a batch")
     parser.add_argument("--accumulate", type=int, default=0, help="passes, with no dropout")
     args = parser.parse_args()
     with open(args.log, "a", buffering=1) as log:
         print("{}", file=log)
-        if times := train(args.out, args.transformer, args.steps, args.save_every, args.accumulate):
+        if times := train(args):
             megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
             print(json.dumps({"step": statistics.median(times), "megabytes": megabytes}), file=log)
 
