@@ -79,7 +79,7 @@ impl Cache {
     /// An idle block for `len` elements. A much larger one is better than freeing it for a new one.
     fn reuse(&mut self, len: usize) -> Option<(Block, usize)> {
         let spare =
-            if self.idle > self.allowed_idle(len) { len.saturating_mul(3) } else { len / SLACK };
+            if self.idle > self.allowed_idle(len) { len } else { len / SLACK };
         self.take(len..=len.saturating_add(spare))
     }
 
@@ -224,7 +224,7 @@ mod tests {
     #[test]
     fn a_larger_block_is_used_rather_than_freed() {
         let store = Store::default();
-        store.buffer(3 * MIN_CACHED).unwrap()[0] = 7.0;
+        store.buffer(2 * MIN_CACHED).unwrap()[0] = 7.0;
         assert_eq!(store.buffer(MIN_CACHED).unwrap()[0], 7.0);
     }
 
