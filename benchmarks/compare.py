@@ -62,8 +62,10 @@ class Steps:
         self.peak_mib = 0.0
 
     def measure(self) -> float:
-        self.short = min(self.short, self.run(steps=WARM_STEPS).seconds)
+        # A virtual machine may be slow to give out memory that no run has just used.
+        self.run(steps=WARM_STEPS)
         long = self.run(steps=WARM_STEPS + self.steps)
+        self.short = min(self.short, self.run(steps=WARM_STEPS).seconds)
         self.long, self.peak_mib = min(self.long, long.seconds), max(self.peak_mib, long.peak_mib)
         return long.seconds
 
@@ -144,12 +146,12 @@ class Comparison:
         table(
             ["One step", *heads, *ratios, "Our peak", "PyTorch's peak"],
             self.step_row("batch_norm", 20, "limit/copy/6422528", COPIES_IN_BATCH_NORM_STEP),
-            self.step_row("resnet18", 6, "limit/flop", FLOP_IN_RESNET_STEP / flop),
+            self.step_row("resnet18", 12, "limit/flop", FLOP_IN_RESNET_STEP / flop),
         )
 
     def sync(self) -> None:
         rows = []
-        for name, steps in [("batch_norm", 20), ("resnet18", 6)]:
+        for name, steps in [("batch_norm", 20), ("resnet18", 12)]:
             one, eight = (self.steps(scenario(name), steps, gpus=gpus) for gpus in [1, 8])
             self.in_turn(one.measure, eight.measure)
             ratio = times(eight.seconds / one.seconds)

@@ -52,10 +52,10 @@ class Model:
 
 
 MODELS = [
-    Model("resnet18", "cross_entropy", SGD, 6, convolutional=True),
-    Model("mobilenet_v2", "cross_entropy", SGD, 10, convolutional=True),
-    Model("vit", "cross_entropy", ADAMW, 16),
-    Model("gpt2", "model", ADAMW, 10),
+    Model("resnet18", "cross_entropy", SGD, 12, convolutional=True),
+    Model("mobilenet_v2", "cross_entropy", SGD, 24, convolutional=True),
+    Model("vit", "cross_entropy", ADAMW, 24),
+    Model("gpt2", "model", ADAMW, 20),
 ]
 
 
