@@ -78,8 +78,7 @@ impl Cache {
 
     /// An idle block for `len` elements. A much larger one is better than freeing it for a new one.
     fn reuse(&mut self, len: usize) -> Option<(Block, usize)> {
-        let spare =
-            if self.idle > self.allowed_idle(len) { len } else { len / SLACK };
+        let spare = if self.idle > self.allowed_idle(len) { len } else { len / SLACK };
         self.take(len..=len.saturating_add(spare))
     }
 
