@@ -5,7 +5,7 @@
 //! The engine must be about as close as the module itself is in float32.
 //!
 //! There are five calls: training with 5 and 4 samples, evaluation with 2 and 1, and training with
-//! 1. The last two are left out where the module itself fails on one sample. Each compares the
+//! one sample. The last two are left out where the module itself fails on that. Each compares the
 //! output, the loss and all buffers, and the first two every gradient. Both sides get the same
 //! random draws.
 
