@@ -10,6 +10,7 @@ from typing import Any, Callable, Iterator, NamedTuple
 from torch import Tensor, nn
 from torch.export import Dim, export
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.overrides import TorchFunctionMode
 
@@ -78,6 +79,22 @@ class DataAsDetach(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
+class BagsAsRows(TorchFunctionMode):
+    """`embedding_bag` turns rows of ids into offsets, which depend on a sample's position."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        given = kwargs or {}
+        if function is not F.embedding_bag or args[0].dim() != 2 or given["mode"] == "max":
+            return function(*args, **given)
+        ids, weight = args
+        keys = ("padding_idx", "max_norm", "norm_type", "scale_grad_by_freq", "sparse")
+        rows = F.embedding(ids, weight, **{key: given[key] for key in keys})
+        padding, factors = given["padding_idx"], given["per_sample_weights"]
+        counts = (ids != (-1 if padding is None else padding % weight.size(0))).to(rows.dtype)
+        total = (rows * (counts if factors is None else counts * factors)[..., None]).sum(1)
+        return total if given["mode"] == "sum" else total / counts.sum(1, True).clamp(min=1)
+
+
 class LenCallers(TorchFunctionMode):
     """Finds the files that call `len` on a tensor. Python's own would fix the batch's size."""
 
@@ -140,7 +157,8 @@ def capture(subject: Subject, training: bool) -> Captured:
     asking = Asking(root, answers, traced=True)
 
     def traced(inputs: list[Tensor]) -> list[Tensor]:
-        with Lines(inputs[0].size(0)), asking, DataAsDetach(), assignments_in_place(root):
+        lines = Lines(inputs[0].size(0))
+        with lines, asking, DataAsDetach(), assignments_in_place(root), BagsAsRows():
             results = subject.call(dict(zip(batch, inputs)))
         names.extend(results)
         return [*results.values(), *(question.tensor for question in asking.questions)]

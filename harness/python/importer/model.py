@@ -22,10 +22,15 @@ class Model:
             {"name": name, "shape": list(tensor.shape[1:]), "type": state.type_of(tensor)}
             for name, tensor in subject.inputs.items()
         ]
-        self.tensors = state.table(subject.module)
+        self.tensors = state.table(subject.module.train())
         self.roles = {entry["name"]: entry["role"] for entry in self.tensors}
         self.notes: list[str] = []
         lowered = {training: lower(subject, self.tensors, training) for training in (True, False)}
+        if any(mode.context.has_integer_remainder for mode in lowered.values()):
+            self.notes.append(
+                "it takes the remainder of integers that it has computed. That is wrong for a "
+                "batch in which they pass 2²⁴, as those of a hash may"
+            )
         owned = state.owned(subject.module)
         self.weights = {name: owned[name].detach() for name in self.roles}
         constants, kept = Constants(), self.common_results(*lowered.values())

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .refusal import Refusal
 from .rules.draws import by_name, formula
 
 # Uniform draws lie in the middle of so many steps, so that none is within rounding of a threshold.
@@ -22,11 +23,15 @@ class KnownDraws(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.draws: list[tuple[str, Tensor]] = []
+        self.seed = torch.initial_seed()
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, known = kwargs or {}, formula(op)
         if known is None:
             return op(*args, **kwargs)
+        if torch.initial_seed() != self.seed:
+            reason = "it draws with a seed of its own. Keep fixed numbers in a buffer"
+            raise Refusal(reason, str(op.overloadpacket))
         with torch.random.fork_rng(devices=[]):
             result = op(*args, **kwargs)
         kind, compute = known

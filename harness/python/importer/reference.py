@@ -21,6 +21,7 @@ from .model import Model
 from .modes import Float64, KnownDraws
 from .refusal import Refusal, from_error, summary
 from .subject import Subject, target_name
+from .untraced import fixed_parameters
 from .writing import Written
 
 
@@ -81,6 +82,8 @@ class Reference:
         try:
             rounded, _ = self.of_module("float32", call, index, inputs, goal)
             expected, draws = self.of_module("float64", call, index, widened(inputs), goal)
+        except Refusal as refusal:
+            raise from_error(refusal.reason, refusal, self.subject.module) from None
         except Exception as error:
             if call.samples == 1:
                 raise Skipped from error
@@ -119,7 +122,11 @@ class Reference:
     def of_module(
         self, side: str, call: Call, seed: int, inputs: dict[str, Tensor], goal: Goal
     ) -> tuple[dict[str, Tensor], list[tuple[str, Tensor]]]:
-        module, is_wide = self.subject.module.train(call.training), side == "float64"
+        module, is_wide = self.subject.module, side == "float64"
+        if module.training != call.training:
+            advice = "For loralib, set `merge_weights=False`"
+            with fixed_parameters(module, "`train()` or `eval()`", advice):
+                module.train(call.training)
         values = {name: x.clone() for name, x in self.buffers[side].items()}
         values.update(self.wide_parameters if is_wide else self.parameters)
         module.zero_grad()

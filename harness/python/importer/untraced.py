@@ -25,12 +25,14 @@ def refuse_untraced(subject: Subject) -> None:
         if module._backward_hooks or module._backward_pre_hooks:
             raise Refusal("it has a backward hook, which a graph cannot hold", module=name)
     for name, parameter in subject.module.named_parameters():
-        if parameter._backward_hooks:
+        if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
             raise Refusal(f"`{name}` has a hook on its gradient, which a graph cannot hold")
     for training in (True, False):
         subject.module.train(training)
         # The first call may fill caches.
-        first = watched_call(subject)
+        advice = "If only the first call does, call the module once before you return it"
+        with fixed_parameters(subject.module, "forward", advice):
+            first = watched_call(subject)
         before, generators = python_state(subject.module), generator_states()
         second = watched_call(subject)
         if generator_states() != generators:
@@ -46,6 +48,18 @@ def refuse_untraced(subject: Subject) -> None:
                     f"two calls with the same batch, buffers and seed give a different {key}, "
                     "so it keeps some state outside its `state_dict()`"
                 )
+
+
+@contextlib.contextmanager
+def fixed_parameters(root: nn.Module, by: str, advice: str) -> Iterator[None]:
+    """Refuses a change to a parameter that is made outside the traced call."""
+    named = root.named_parameters()
+    before = {name: x.detach().clone() for name, x in named if not nn.parameter.is_lazy(x)}
+    yield
+    for name, x in root.named_parameters():
+        if name in before and not x.nan_to_num().equal(before[name].nan_to_num()):
+            reason = f"its {by} changes `{name}`, which is a parameter. {advice}"
+            raise Refusal(reason, module=name.rpartition(".")[0])
 
 
 def python_state(root: nn.Module) -> dict[tuple[str, str], str]:
@@ -69,6 +83,12 @@ class NoHooks(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
+def has_hook(step: Any) -> bool:
+    """A step of the backward shows its hooks only to one who adds another."""
+    with step.register_prehook(print) as before, step.register_hook(print) as after:
+        return any(len(handle.hooks_dict_ref()) > 1 for handle in (before, after))
+
+
 def watched_call(subject: Subject) -> dict[str, Tensor]:
     torch.manual_seed(0)
     try:
@@ -83,6 +103,8 @@ def watched_call(subject: Subject) -> dict[str, Tensor]:
     if not results:
         raise Refusal("its `forward` returns no tensor")
     for step, name in owner_of.items():
+        if has_hook(step):
+            raise Refusal("a graph cannot hold a hook on a gradient", step.name(), name)
         function = getattr(step, "_forward_cls", None)
         if function is not None and function.__module__ not in TRUE_GRADIENTS:
             code = getattr(inspect.unwrap(function.backward), "__code__", None)

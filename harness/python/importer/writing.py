@@ -42,7 +42,7 @@ def lower(subject: Subject, tensors: list[dict[str, Any]], training: bool) -> Lo
     refuse_size_conditions(fakes[-1].fake_mode)
     inputs, owned = iter(subject.inputs), state.owned(subject.module)
     leaves = {x["name"]: Node(x["role"], [], x["shape"], name=x["name"]) for x in tensors}
-    held = []
+    held, parameters = [], state.ParameterMemory(subject.module)
     for spec, fake in zip(program.graph_signature.input_specs, fakes):
         name = inner_name(spec.target or "")
         if spec.kind == InputKind.USER_INPUT:
@@ -57,6 +57,10 @@ def lower(subject: Subject, tensors: list[dict[str, Any]], training: bool) -> Lo
             tensor = (
                 program.constants[spec.target] if spec.target in program.constants else owned[name]
             )
+            if not isinstance(tensor, Tensor):
+                kind = type(tensor).__name__
+                raise Refusal(f"it uses a `{kind}` of its own, which a graph cannot hold")
+            parameters.refuse_sharing(name or spec.target, tensor)
             content = Content.of_constant(Folded.fixed(tensor))
         lowering.memory.bind(fake, content)
         if spec.kind != InputKind.USER_INPUT and "lifted_tensor" not in spec.target:

@@ -90,6 +90,24 @@ def hook(_, x):
     return x
 
 
+def hook_on_step(_, x):
+    if x.grad_fn:
+        x.grad_fn.register_prehook(lambda gradients: (gradients[0].clamp(-100, 100),))
+    return x
+
+
+def initialize_once(module, x):
+    if not module.seen:
+        module.seen.append(None)
+        module.linear.bias.data.sub_(x.mean(0))
+    return x
+
+
+def seed_again(_, x):
+    torch.manual_seed(5)
+    return x * torch.rand(4)
+
+
 def remember(module, x):
     module.seen.append(None)
     return x * len(module.seen)
@@ -117,6 +135,12 @@ unknown_operator = around(lambda _, x: x.lgamma())
 half_precision = around(lambda _, x: x.bfloat16().float())
 custom_backward = around(lambda _, x: Reverse.apply(x))
 gradient_hook = around(hook)
+step_hook = around(hook_on_step)
+first_call = around(initialize_once)
+own_seed = around(seed_again)
+own_generator = around(lambda _, x: x * torch.rand(4, generator=torch.Generator()))
+ghost_batches = around(lambda _, x: torch.cat([part - part.mean(0) for part in x.split(16)]))
+hashed = around(lambda _, x: x * ((x > 0).long() * 50021 % 97))
 python_counter = around(count_calls)
 python_list = around(remember)
 python_random = around(lambda _, x: x * (random.random() < 2))
@@ -124,6 +148,51 @@ one_sample_kept = around(lambda module, x: x + module.last.copy_(x[0].detach()))
 unsaved_state = around(lambda module, x: x + module.unsaved.add_(1))
 not_a_number = around(lambda _, x: (-x * x).sqrt())
 broken = around(lambda _, x: x.no_such_method())
+
+
+def changed(change):
+    """A model of `around` whose last layer `change` has been given."""
+
+    def make():
+        model, batch = around(lambda module, x: x @ getattr(module, "other", torch.eye(4)))()
+        change(model[1])
+        return model, batch
+
+    return make
+
+
+@changed
+def shared_memory(module):
+    module.other = nn.Parameter(module.linear.weight.t())
+
+
+@changed
+def kept_view(module):
+    module.other = module.linear.weight.detach()
+
+
+@changed
+def late_hook(module):
+    module.linear.weight.register_post_accumulate_grad_hook(lambda _: None)
+
+
+class Merging(nn.Linear):
+    """In evaluation its weight includes the adapter."""
+
+    def __init__(self):
+        super().__init__(4, 4)
+        self.adapter = nn.Parameter(torch.ones(4, 4))
+
+    def train(self, mode=True):
+        self.weight.data += (self.training - mode) * self.adapter.data
+        return super().train(mode)
+
+    def forward(self, x):
+        return F.linear(x, self.weight + self.training * self.adapter, self.bias)
+
+
+def merges_in_eval():
+    return nn.Sequential(nn.Identity(), Merging()), torch.randn(3, 4)
 
 
 def no_batch():

@@ -267,6 +267,14 @@ def indexing():
         "index_add": lambda x: x.index_add(1, torch.tensor([1, 1]), x[:, :2]),
         "one_hot": lambda x: F.one_hot(labels(x[..., 0]), 5) * x,
         "embedding": Using(lambda table, x: table(labels(x)) * x[..., None], nn.Embedding(4, 2, 1)),
+        "bag_mean": Using(
+            lambda bag, x: bag(labels(x[:, 0, 0])) * x[:, 0, 0, :2],
+            nn.EmbeddingBag(4, 2, padding_idx=1),
+        ),
+        "bag_sum": Using(
+            lambda bag, x: bag(labels(x[:, 0, 0]), per_sample_weights=x[:, 1, 1]),
+            nn.EmbeddingBag(4, 2, mode="sum"),
+        ),
         "two_batches": two_batches,
         "questions": questions,
         "no_grad": hidden,

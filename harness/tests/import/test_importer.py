@@ -26,6 +26,15 @@ REFUSED = {
     "half_precision": ("half precision", "aten.to", "1"),
     "custom_backward": ("backward of its own", "Reverse", "1", "@staticmethod"),
     "gradient_hook": ("hook on a gradient", "register_hook", "1", "x.register_hook"),
+    "step_hook": ("hook on a gradient", "AddmmBackward0", "1.linear", None),
+    "late_hook": ("`1.linear.weight` has a hook", None, None, None),
+    "first_call": ("forward changes `1.linear.bias`", None, "1.linear", None),
+    "merges_in_eval": ("`eval()` changes `1.weight`", None, None, None),
+    "shared_memory": ("shares its memory", None, None, None),
+    "kept_view": ("shares its memory", None, None, None),
+    "own_seed": ("a seed of its own", "aten.rand", "1", "return x . torch.rand"),
+    "own_generator": ("`Generator` of its own", None, None, None),
+    "ghost_batches": ("depends on the size of the batch", "aten.split", "1"),
     "python_counter": ("`calls` changes with each call", None, "1", None),
     "python_list": ("give a different output", None, None, None),
     "python_random": ("Python's or NumPy's generator", None, None, None),
@@ -54,6 +63,11 @@ class Importer(unittest.TestCase):
                     file, _, line = refusal.line.rpartition(":")
                     self.assertEqual(Path(file), MODELS)
                     self.assertRegex(lines[int(line) - 1].strip(), f"^{(*start, name)[0]}")
+
+    def test_a_remainder_of_computed_integers_gets_a_warning(self):
+        with tempfile.TemporaryDirectory() as folder:
+            [note] = imported(f"{MODELS}:hashed", Path(folder))["notes"]
+        self.assertIn("2²⁴", note)
 
     def test_the_formulas_give_the_distributions_of_pytorch(self):
         """The check gives the module these formulas, so it cannot find a wrong one."""

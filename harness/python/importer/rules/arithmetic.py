@@ -10,7 +10,7 @@ import torch
 
 from ..refusal import Refusal
 from ..value import Operand, Value, as_value, elementwise, where
-from .table import rule, rules
+from .table import Call, rule, rules
 
 
 def is_true(x: Value) -> Value:
@@ -56,9 +56,17 @@ def divide(a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     )
 
 
-@rule("remainder")
 def remainder(a: Operand, b: Operand) -> Value:
     return as_value(a) - (as_value(a) / b).floor() * b
+
+
+@rule("remainder fmod", call=True)
+def modulo(call: Call, a: Operand, b: Operand) -> Value:
+    is_computed = as_value(a).node.op != "input" and not as_value(a).is_constant
+    call.context.has_integer_remainder |= is_computed and not call.result.is_floating_point()
+    if call.op.__name__.startswith("remainder"):
+        return remainder(a, b)
+    return a - truncate(as_value(a) / b) * b
 
 
 @rule("pow")
@@ -196,7 +204,6 @@ rules(
         "rsqrt": lambda x: 1 / x.sqrt(),
         "square": lambda x: x * x,
         "floor_divide": lambda a, b: divide(a, b, "floor"),
-        "fmod": lambda a, b: a - truncate(a / b) * b,
         "floor": lambda x: flat_slope(x.floor(), x),
         "ceil": lambda x: flat_slope(-(-x).floor(), x),
         "trunc fix": lambda x: flat_slope(truncate(x), x),

@@ -41,6 +41,8 @@ class Context:
     draws: list[Draw] = dataclasses.field(default_factory=list)
     # The `batch_norm` nodes that update their statistics.
     updating: list[Node] = dataclasses.field(default_factory=list)
+    # Whether it divides integers of the data with a remainder, as a hash does.
+    has_integer_remainder: bool = False
 
 
 class Call(NamedTuple):

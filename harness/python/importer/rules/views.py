@@ -110,6 +110,9 @@ def split(call: Call, x: Value, _: Any, dim: int = 0) -> list[Value]:
     layouts = [one_sample(part.shape) for part in call.result]
     sizes = [shape[dim] for shape, _ in layouts]
     if x.has_batch_on(dim):
+        # One part, as of `x.split(128)`, would be several in a larger batch.
+        if len(layouts) == 1:
+            raise Refusal("what it does depends on the size of the batch")
         inner = (x.place and x.place.inner) or 1
         if any(place is None or shape[dim] % inner for shape, place in layouts):
             raise Refusal(MIXES_SAMPLES)
