@@ -22,7 +22,7 @@ pub(crate) fn allow(check: &mut Check, causes: &[Cause]) {
     if finding.has_history() {
         finding.notes.push(
             "Later differences are counted as effects of the allowed cause. A second fault that \
-             only changes the same tensors would not be seen."
+             only changes the same tensors may not be seen."
                 .into(),
         );
         check.passed = true;

@@ -161,6 +161,9 @@ fn component(name: &str, array: &Array) -> Component {
     {
         return Optimizer;
     }
+    if keys.contains(&"base_lrs") || keys.contains(&"_last_lr") {
+        return Scheduler;
+    }
     let of_layer = is_of_layer(name, array);
     // Only the outer keys count: deeper ones are layers, which may have any name.
     let (mut in_model, mut in_record) = (false, false);
@@ -195,6 +198,7 @@ mod tests {
             ("bn1.running_var", &vector, Statistics),
             ("aux:batchnorm0_moving_mean", &vector, Statistics),
             ("state_dict.net.0.weight", &vector, Parameters),
+            ("sch.base_lrs", &vector, Scheduler),
             ("cls_token", &vector, Parameters),
             ("model.logit_scale", &scalar, Parameters),
             ("scaler.weight", &vector, Parameters),

@@ -27,7 +27,8 @@ impl Cause {
             unseeded generator in the data, the order of a `set` or a folder listing, or a GPU \
             kernel that adds with atomics.",
         fix: Fix::ByFramework {
-            torch: "Seed `random`, NumPy and torch before building the model. On GPUs, call \
+            torch: "Seed `random`, NumPy and torch before building the model, and give a seed to \
+                each generator that you make, such as `default_rng()`. On GPUs, call \
                 `torch.use_deterministic_algorithms(True)` and turn `cudnn.benchmark` off.",
             mxnet: "Seed `random`, NumPy and `mx.random` before `initialize`. On GPUs, set \
                 `MXNET_ENFORCE_DETERMINISM=1` and `MXNET_CUDNN_AUTOTUNE_DEFAULT=0`.",

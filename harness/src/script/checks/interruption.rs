@@ -171,12 +171,14 @@ impl Interruption<'_> {
         let alignment = Alignment::after_resume(&straight.recording, &resumed.recording, saved_at);
         let pass = alignment.divergence().map(|(pair, _)| pair.expected.index);
         let is_late = |pass: &usize| pass + 1 >= self.interrupted.recording.passes();
-        let Some(pass) = pass.filter(is_late).filter(|_| finding.has_cause(Cause::UNEXPLAINED))
-        else {
+        let effects =
+            [Cause::UNEXPLAINED, Cause::RNG_NOT_RESTORED, Cause::DATA_POSITION_NOT_RESTORED];
+        let may_be_effect = effects.iter().any(|&cause| finding.has_cause(cause));
+        let Some(pass) = pass.filter(|pass| may_be_effect && is_late(pass)) else {
             return Ok(finding);
         };
         let Some(unrepeatable) = repeat::difference_by(runs, pass)? else { return Ok(finding) };
-        finding.causes.retain(|one| one.cause != Cause::UNEXPLAINED);
+        finding.causes.retain(|one| !effects.contains(&one.cause));
         Ok(if finding.causes.is_empty() { unrepeatable } else { joined(unrepeatable, finding) })
     }
 

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset, Subset
 variants = sys.argv[2:]
 dist.init_process_group("gloo")
 rank, ranks = dist.get_rank(), dist.get_world_size()
+NOISE = np.random.default_rng(rank + 10)
 
 
 class Points(Dataset):
@@ -30,6 +31,8 @@ class Points(Dataset):
         point = self.points[index]
         if "in-dataset" in variants:
             point = point * self.noise.uniform(0.5, 2) + torch.randn(4)
+        if "global-noise" in variants:
+            point = point * NOISE.uniform(0.5, 2)
         return point, label
 
 

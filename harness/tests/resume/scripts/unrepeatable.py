@@ -47,6 +47,8 @@ class Mixer(nn.Module):
     def forward(self, *, hidden):
         if "forward" in variants or ("late" in variants and epoch == 2):
             hidden = hidden + random.SystemRandom().random()
+        if "late-draw" in variants and epoch == 2:
+            hidden = hidden + random.random()
         return Scatter.apply(hidden) if "backward" in variants else hidden
 
 
@@ -65,11 +67,12 @@ optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
 loader = DataLoader(Words(), 8, num_workers=int("worker" in variants))
 path, start = os.path.join(out, "net.pt"), 0
 if os.path.exists(path):
-    weights, start = torch.load(path)
+    weights, start, generator = torch.load(path)
+    random.setstate(generator)
     net.load_state_dict(weights)
 for epoch in range(start, 3):
     for x, y in loader:
         optimizer.zero_grad()
         nn.functional.cross_entropy(net(x), y).backward()
         optimizer.step()
-    torch.save((net.state_dict(), epoch + 1), path)
+    torch.save((net.state_dict(), epoch + 1, random.getstate()), path)

@@ -159,6 +159,8 @@ while step < steps:
                 state.update(step=step, ranks=ranks, rng=torch.get_rng_state())
                 torch.save(state, f"{out}/last.pt")
     epoch, done = epoch + 1, 0
+if "update-bn" in words:
+    torch.optim.swa_utils.update_bn(inputs.chunk(accumulated), net)
 if "loads-best" in words:
     # The runs may choose different weights, after the training.
     net.load_state_dict({key: 0 * value + accumulated for key, value in net.state_dict().items()})

@@ -36,7 +36,8 @@ class PlainSamples(Listener):
             return
         # A data set may work only in a worker, or have other keys than numbers.
         with contextlib.suppress(Exception):
-            generators = workers.generators(dataset).values()
+            generators = [one for _, one in self.run.discovery.of("generator")]
+            generators += workers.generators(dataset).values()
             digests = []
             for index in random.Random(0).sample(
                 range(len(dataset)), min(len(dataset), MAX_SAMPLES)

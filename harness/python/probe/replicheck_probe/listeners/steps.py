@@ -40,6 +40,8 @@ class Steps(Listener):
         if self.plan and is_training_call(module):
             with self._essential():
                 self._enter()
+        elif module.training and not self.run.step_is_open:
+            self.last.has_later_forward = True
 
     def before_backward(self, losses: Any) -> None:
         if self.plan:

@@ -25,12 +25,14 @@ class LastState:
         # The script makes new tensors for these, so the ones that are held would be out of date.
         self.replaced: set[str] = set()
         self.steps = 0
+        # One in training mode since that step, as in `update_bn`. It changes buffers on purpose.
+        self.has_later_forward = False
         # Where this rank's shards begin in their whole tensors.
         self.offsets: dict[str, list[int]] = {}
 
     def hold(self, state: list[Named]) -> None:
         before, self.tensors = self.tensors, {one.name: one for one in state}
-        self.steps += 1
+        self.steps, self.has_later_forward = self.steps + 1, False
         for _, name, tensor in state:
             is_new = name not in before or before[name].tensor is not tensor
             if is_new and name in before:
@@ -40,7 +42,7 @@ class LastState:
 
     def current(self) -> list[Named]:
         """One step does not show which buffers and averages the script replaces."""
-        roles = ("buffer", "average") if self.steps > 1 else ()
+        roles = ("buffer", "average") if self.steps > 1 and not self.has_later_forward else ()
         return [
             one
             for one in self.tensors.values()

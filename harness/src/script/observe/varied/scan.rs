@@ -310,6 +310,16 @@ impl<'a> Scan<'a> {
         if end.iter().flatten().any(|(_, one)| !one.different.is_empty()) {
             seen.first_rounded.get_or_insert(last.number + 1);
         }
+        let is_in_end = |(at, one): &(At, RunDifference)| {
+            at.steps_done == last.number
+                && matches!(one.how, How::Update | How::Buffers | How::Average)
+        };
+        if seen.differences.iter().any(is_in_end) {
+            seen.notes.push(
+                "That is the last step, so what the script does to the model afterwards counts too."
+                    .into(),
+            );
+        }
         if self.is_unbroken && end.is_none() && made[0] == made[1] {
             seen.warnings.push(
                 "The last step's update was not compared: a run did not show the state that it left."
