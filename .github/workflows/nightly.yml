@@ -48,7 +48,7 @@ jobs:
           name: reports-${{ matrix.shard }}
           path: reports
 
-  # The `resume` and `import` cases that .ci/run leaves out, on the newest releases of their packages.
+  # The slow `resume` and `import` cases, and those of other trainers, on the newest releases of their packages.
   trainers:
     runs-on: ubuntu-24.04
     timeout-minutes: 90

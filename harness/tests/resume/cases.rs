@@ -41,7 +41,7 @@ struct Case {
     exit: i32,
     /// The step of the first difference.
     step: Option<u64>,
-    /// It starts many processes, and is left to the nightly workflow.
+    /// It starts many processes, so it runs only with `--ignored`. `.ci/run` does that last.
     is_slow: bool,
     causes: Vec<String>,
     /// Text that the report holds.
