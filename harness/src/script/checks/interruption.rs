@@ -119,10 +119,14 @@ fn name_tensors(finding: &mut Finding) {
 }
 
 impl Interruption<'_> {
+    fn against_straight(&self) -> Alignment<'_> {
+        Alignment::after_resume(&self.straight.recording, &self.resumed.recording, self.saved_at)
+    }
+
     /// It makes one more fresh run if the interrupted one did not store the state that is needed.
     fn compare_with_straight(&self, runs: &mut Runs) -> Result<Finding> {
         let Self { straight, resumed, saved_at, .. } = *self;
-        let alignment = Alignment::after_resume(&straight.recording, &resumed.recording, saved_at);
+        let alignment = self.against_straight();
         let (extra, longer);
         let mut full = &self.interrupted.recording;
         if !full.has_full_state(alignment.from) || observe::needs_gradients(alignment, full) {
@@ -167,16 +171,14 @@ impl Interruption<'_> {
 
     /// Fresh runs may begin to differ only after the interrupted one has stopped.
     fn with_late_nondeterminism(&self, runs: &mut Runs, mut finding: Finding) -> Result<Finding> {
-        let Self { straight, resumed, saved_at, .. } = *self;
-        let alignment = Alignment::after_resume(&straight.recording, &resumed.recording, saved_at);
-        let pass = alignment.divergence().map(|(pair, _)| pair.expected.index);
-        let is_late = |pass: &usize| pass + 1 >= self.interrupted.recording.passes();
         let effects =
             [Cause::UNEXPLAINED, Cause::RNG_NOT_RESTORED, Cause::DATA_POSITION_NOT_RESTORED];
-        let may_be_effect = effects.iter().any(|&cause| finding.has_cause(cause));
-        let Some(pass) = pass.filter(|pass| may_be_effect && is_late(pass)) else {
+        if !effects.iter().any(|&cause| finding.has_cause(cause)) {
             return Ok(finding);
-        };
+        }
+        let pass = self.against_straight().divergence().map(|(pair, _)| pair.expected.index);
+        let is_late = |pass: &usize| pass + 1 >= self.interrupted.recording.passes();
+        let Some(pass) = pass.filter(is_late) else { return Ok(finding) };
         let Some(unrepeatable) = repeat::difference_by(runs, pass)? else { return Ok(finding) };
         finding.causes.retain(|one| !effects.contains(&one.cause));
         Ok(if finding.causes.is_empty() { unrepeatable } else { joined(unrepeatable, finding) })
